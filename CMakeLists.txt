@@ -1,0 +1,63 @@
+cmake_minimum_required(VERSION 3.25)
+project(fabemu VERSION 0.1.0 LANGUAGES CXX)
+
+option(FABEMU_TESTS "Build the tests and benchmarks" OFF)
+option(FABEMU_WERROR "Treat warnings as errors" OFF)
+option(FABEMU_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers)
+if(FABEMU_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(FABEMU_SANITIZE)
+  add_compile_options(-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(Boost 1.81 REQUIRED COMPONENTS json)
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(yaml-cpp REQUIRED)
+pkg_check_modules(DPDK REQUIRED IMPORTED_TARGET libdpdk)
+pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(PCAP REQUIRED IMPORTED_TARGET libpcap)
+
+# The program finds its other files relative to itself, so the build folder has the layout of an installation.
+set(FABEMU_PRELOAD_DIR lib/fabemu)
+set(FABEMU_SHIPPED_DIR share/fabemu/emu_topologies)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/fabemu)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/emu_topologies ${PROJECT_BINARY_DIR}/${FABEMU_SHIPPED_DIR} SYMBOLIC)
+
+# One folder, one target: fabemu_<folder>, made of every source file in it.
+function(fabemu_library folder)
+  cmake_parse_arguments(ARG "" "" "PUBLIC;PRIVATE" ${ARGN})
+  get_filename_component(name ${folder} NAME)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(fabemu_${name} STATIC ${sources})
+  target_include_directories(fabemu_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(fabemu_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# Each target uses only those above it.
+fabemu_library(dataplane/wire PRIVATE PkgConfig::ISAL)
+fabemu_library(dataplane/engine PUBLIC fabemu_wire)
+fabemu_library(dataplane/flow PUBLIC fabemu_engine)
+fabemu_library(dataplane/adapter PUBLIC fabemu_flow)
+fabemu_library(dataplane/switch PUBLIC fabemu_flow)
+#MORE

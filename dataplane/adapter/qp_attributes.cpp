@@ -1,0 +1,105 @@
+// The transition table of RC and UD queue pairs.
+#include "dataplane/adapter/qp_attributes.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "dataplane/adapter/work.h"
+#include "dataplane/wire/headers.h"
+
+namespace fabemu {
+namespace {
+
+using wire::Service;
+
+struct Transition {
+    Service service;
+    ibv_qp_state from;
+    ibv_qp_state to;
+    unsigned required;
+    unsigned optional;
+};
+
+constexpr unsigned kRcInit = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+constexpr unsigned kRcReceive = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                                IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+constexpr unsigned kRcSend =
+    IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC;
+constexpr unsigned kRcRunning =
+    IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE;
+constexpr unsigned kUdInit = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
+constexpr unsigned kUdRunning = IBV_QP_CUR_STATE | IBV_QP_QKEY;
+
+constexpr std::array<Transition, 11> kTransitions{{
+    {Service::rc, IBV_QPS_RESET, IBV_QPS_INIT, kRcInit, 0},
+    {Service::rc, IBV_QPS_INIT, IBV_QPS_INIT, 0, kRcInit},
+    {Service::rc, IBV_QPS_INIT, IBV_QPS_RTR, kRcReceive, IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX},
+    {Service::rc, IBV_QPS_RTR, IBV_QPS_RTS, kRcSend, kRcRunning},
+    {Service::rc, IBV_QPS_RTS, IBV_QPS_RTS, 0, kRcRunning},
+    {Service::ud, IBV_QPS_RESET, IBV_QPS_INIT, kUdInit, 0},
+    {Service::ud, IBV_QPS_INIT, IBV_QPS_INIT, 0, kUdInit},
+    {Service::ud, IBV_QPS_INIT, IBV_QPS_RTR, 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY},
+    {Service::ud, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN, kUdRunning},
+    {Service::ud, IBV_QPS_RTS, IBV_QPS_RTS, 0, kUdRunning},
+    {Service::ud, IBV_QPS_SQE, IBV_QPS_RTS, 0, kUdRunning},
+}};
+
+bool is_allowed(Service service, ibv_qp_state from, ibv_qp_state to, unsigned mask) {
+    mask &= ~unsigned{IBV_QP_STATE};
+    if (to == IBV_QPS_RESET) return mask == 0;
+    if (to == IBV_QPS_ERR) return mask == 0 && from != IBV_QPS_RESET;
+    return std::any_of(kTransitions.begin(), kTransitions.end(), [&](const Transition& rule) {
+        return rule.service == service && rule.from == from && rule.to == to &&
+               (mask & rule.required) == rule.required && (mask & ~(rule.required | rule.optional)) == 0;
+    });
+}
+
+}  // namespace
+
+bool is_valid_address(const ibv_ah_attr& address) {
+    return address.port_num == 1 && address.sl < kServiceLevels && (address.is_global == 0 || address.grh.sgid_index == 0);
+}
+
+int modify_attributes(ibv_qp_attr& current, const ibv_qp_attr& wanted, unsigned mask, Service service,
+                      uint32_t port_mtu) {
+    const ibv_qp_state to = (mask & IBV_QP_STATE) != 0 ? wanted.qp_state : current.qp_state;
+    if (to == IBV_QPS_SQD && current.qp_state == IBV_QPS_RTS) return EOPNOTSUPP;
+    if (!is_allowed(service, current.qp_state, to, mask)) return EINVAL;
+    if ((mask & IBV_QP_ALT_PATH) != 0) return EOPNOTSUPP;
+
+    ibv_qp_attr next = current;
+    bool valid = (mask & IBV_QP_CUR_STATE) == 0 || wanted.cur_qp_state == current.qp_state;
+    const auto take = [&](unsigned bit, auto member, bool in_range = true) {
+        if ((mask & bit) == 0) return;
+        next.*member = wanted.*member;
+        valid = valid && in_range;
+    };
+    using A = ibv_qp_attr;
+    take(IBV_QP_ACCESS_FLAGS, &A::qp_access_flags);
+    take(IBV_QP_PKEY_INDEX, &A::pkey_index, wanted.pkey_index == 0);
+    take(IBV_QP_PORT, &A::port_num, wanted.port_num == 1);
+    take(IBV_QP_QKEY, &A::qkey);
+    take(IBV_QP_AV, &A::ah_attr, is_valid_address(wanted.ah_attr));
+    take(IBV_QP_PATH_MTU, &A::path_mtu, wanted.path_mtu >= IBV_MTU_256 && wanted.path_mtu <= mtu_code(port_mtu));
+    take(IBV_QP_DEST_QPN, &A::dest_qp_num);
+    take(IBV_QP_RQ_PSN, &A::rq_psn);
+    take(IBV_QP_SQ_PSN, &A::sq_psn);
+    take(IBV_QP_TIMEOUT, &A::timeout, wanted.timeout <= 31);
+    take(IBV_QP_RETRY_CNT, &A::retry_cnt, wanted.retry_cnt <= 7);
+    take(IBV_QP_RNR_RETRY, &A::rnr_retry, wanted.rnr_retry <= 7);
+    take(IBV_QP_MIN_RNR_TIMER, &A::min_rnr_timer, wanted.min_rnr_timer <= 31);
+    take(IBV_QP_MAX_QP_RD_ATOMIC, &A::max_rd_atomic, wanted.max_rd_atomic <= kMaxReadsInFlight);
+    take(IBV_QP_MAX_DEST_RD_ATOMIC, &A::max_dest_rd_atomic, wanted.max_dest_rd_atomic <= kMaxReadsInFlight);
+    take(IBV_QP_PATH_MIG_STATE, &A::path_mig_state, wanted.path_mig_state == IBV_MIG_MIGRATED);
+    if (!valid) return EINVAL;
+
+    next.rq_psn &= wire::kPsnMask;
+    next.sq_psn &= wire::kPsnMask;
+    next.dest_qp_num &= wire::kPsnMask;
+    next.qp_state = to;
+    current = to == IBV_QPS_RESET ? ibv_qp_attr{} : next;
+    return 0;
+}
+
+}  // namespace fabemu

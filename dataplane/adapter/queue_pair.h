@@ -1,0 +1,102 @@
+// What queue pairs of every transport share: attributes, states, flushing and pacing.
+#pragma once
+
+#include "dataplane/adapter/dma.h"
+#include "dataplane/adapter/sender.h"
+#include "dataplane/adapter/work.h"
+#include "dataplane/engine/counters.h"
+#include "dataplane/engine/node.h"
+
+namespace fabemu {
+
+class Adapter;
+
+enum class QpTimer : uint8_t { pace, acknowledgement, receiver_not_ready };
+
+class QueuePair {
+public:
+    struct Parts {
+        Adapter& adapter;
+        Qpn number;
+        const ProtectionDomain& domain;
+        QueuePairOwner& owner;
+    };
+
+    QueuePair(const Parts& parts, wire::Service service);
+    QueuePair(const QueuePair&) = delete;
+    QueuePair& operator=(const QueuePair&) = delete;
+    virtual ~QueuePair() = default;
+
+    // For the owner.
+
+    /// As ibv_modify_qp: 0 or an errno.
+    int modify(const ibv_qp_attr& wanted, unsigned mask);
+
+    /// The doorbell: there are new requests to take.
+    void ring();
+
+    /// Spaces packets so that they, headers included, take no more than this.
+    void limit_rate(Rate rate) { rate_limit_ = rate; }
+
+    [[nodiscard]] Qpn number() const { return number_; }
+    [[nodiscard]] wire::Service service() const { return service_; }
+    [[nodiscard]] const ibv_qp_attr& attributes() const { return attributes_; }
+    [[nodiscard]] ibv_qp_state state() const { return attributes_.qp_state; }
+
+    /// Payload that has been accepted from the fabric, and when the last of it was.
+    [[nodiscard]] uint64_t bytes_received() const { return bytes_received_; }
+    [[nodiscard]] Time last_received() const { return last_received_; }
+
+    // For the adapter.
+
+    /// The reason, if the packet was dropped.
+    virtual std::optional<Drop> receive(Packet& packet) = 0;
+    virtual void on_timer(QpTimer timer);
+
+    // For the transports.
+
+    [[nodiscard]] Adapter& adapter() const { return adapter_; }
+    [[nodiscard]] QueuePairOwner& owner() const { return owner_; }
+    [[nodiscard]] const Dma& dma() const { return dma_; }
+    [[nodiscard]] Timer make_timer(QpTimer timer) const;
+    [[nodiscard]] bool receives() const { return state() >= IBV_QPS_RTR && state() != IBV_QPS_ERR; }
+
+    /// A packet with its LRH, GRH and the BTH's fixed fields.
+    [[nodiscard]] PacketPtr new_packet(const ibv_ah_attr& to, Qpn destination, uint8_t opcode, uint64_t psn) const;
+
+    /// False while the rate limit holds the next packet back. Sending is taken up again by a timer.
+    bool pace_allows();
+    void count_sent(const Packet& packet);
+    void count_received(uint32_t bytes);
+
+    /// Moves to the error state, and flushes both queues.
+    void fail();
+
+protected:
+    /// Only the send queue stops, which is how an unreliable transport fails.
+    void fail_send_queue();
+
+private:
+    /// Starts and clears the transport's state.
+    virtual void on_transition(ibv_qp_state from) = 0;
+
+    /// Completes, as flushed, the requests that have been taken from the owner.
+    virtual void flush_taken() = 0;
+
+    virtual void schedule_sends() = 0;
+    void flush_posted();
+
+    Adapter& adapter_;
+    QueuePairOwner& owner_;
+    Dma dma_;
+    Qpn number_;
+    wire::Service service_;
+    ibv_qp_attr attributes_{};
+    std::optional<Rate> rate_limit_;
+    Time next_send_{};
+    Timer pace_timer_;
+    uint64_t bytes_received_ = 0;
+    Time last_received_{};
+};
+
+}  // namespace fabemu

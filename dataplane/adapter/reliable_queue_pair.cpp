@@ -1,0 +1,49 @@
+// Hands each packet, timer and state change to the part that it concerns.
+#include "dataplane/adapter/reliable_queue_pair.h"
+
+#include "dataplane/adapter/adapter.h"
+
+namespace fabemu {
+
+ReliableQueuePair::~ReliableQueuePair() {
+    Adapter::unschedule(requester_);
+    Adapter::unschedule(responses_);
+}
+
+std::optional<Drop> ReliableQueuePair::receive(Packet& packet) {
+    if (packet.headers.lrh.slid != Lid{attributes().ah_attr.dlid}) return Drop::wrong_peer;
+    if (packet.headers.info().is_response()) {
+        completer_.receive(packet);
+        adapter().schedule(requester_);
+    } else {
+        responder_.receive(packet);
+        adapter().schedule(responses_);
+    }
+    return std::nullopt;
+}
+
+void ReliableQueuePair::on_timer(QpTimer timer) {
+    QueuePair::on_timer(timer);
+    completer_.on_timer(timer);
+    schedule_sends();
+}
+
+void ReliableQueuePair::on_transition(ibv_qp_state /*from*/) {
+    if (state() == IBV_QPS_RTR) responder_.start();
+    if (state() == IBV_QPS_RTS) completer_.start();
+    // Responses outlive only an error of the responder's own, whose NAK is the last of them.
+    if (state() == IBV_QPS_RESET || state() == IBV_QPS_ERR) responses_.clear();
+    if (state() == IBV_QPS_RESET) {
+        completer_.clear();
+        responder_.clear();
+    }
+}
+
+void ReliableQueuePair::flush_taken() {
+    completer_.flush();
+    responder_.flush();
+}
+
+void ReliableQueuePair::schedule_sends() { adapter().schedule(requester_); }
+
+}  // namespace fabemu

@@ -1,0 +1,29 @@
+// A reliable connection (RC): a requester, a completer and a responder.
+#pragma once
+
+#include "dataplane/adapter/completer.h"
+#include "dataplane/adapter/responder.h"
+
+namespace fabemu {
+
+class ReliableQueuePair final : public QueuePair {
+public:
+    explicit ReliableQueuePair(const Parts& parts) : QueuePair(parts, wire::Service::rc) {}
+    ~ReliableQueuePair() override;
+
+    std::optional<Drop> receive(Packet& packet) override;
+    void on_timer(QpTimer timer) override;
+
+private:
+    void on_transition(ibv_qp_state from) override;
+    void flush_taken() override;
+    void schedule_sends() override;
+
+    SendWindow window_;
+    Requester requester_{*this, window_, completer_};
+    Completer completer_{*this, window_, requester_};
+    ResponseQueue responses_{*this};
+    Responder responder_{*this, responses_};
+};
+
+}  // namespace fabemu

@@ -1,0 +1,33 @@
+// A send request in progress, for either transport.
+#pragma once
+
+#include "dataplane/adapter/dma.h"
+#include "dataplane/adapter/work.h"
+#include "dataplane/wire/opcode.h"
+
+namespace fabemu {
+
+struct SendWork {
+    /// Sets the request's error if its opcode, length or keys are wrong.
+    SendWork(SendRequest taken, const Dma& dma);
+
+    SendRequest request;
+    wire::Operation operation = wire::Operation::unknown;
+    bool has_immediate = false;
+    uint32_t length = 0;
+    uint64_t first_psn = 0;
+    uint64_t end_psn = 0;
+
+    [[nodiscard]] bool failed() const { return request.error != IBV_WC_SUCCESS; }
+    [[nodiscard]] bool is_atomic() const {
+        return operation == wire::Operation::compare_swap || operation == wire::Operation::fetch_add;
+    }
+    [[nodiscard]] bool returns_data() const { return operation == wire::Operation::read || is_atomic(); }
+
+    /// The bytes of the packet at `offset`. Empty, with the request's error set, if they cannot be read.
+    std::optional<Buffer> payload(const Dma& dma, Gather& gather, uint64_t offset, uint32_t mtu);
+
+    void complete(QueuePairOwner& owner, ibv_wc_status status) const;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,65 @@
+// Payload buffers. The model does not know whether they are heap blocks or mbufs.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "dataplane/wire/identifiers.h"
+
+namespace fabemu {
+
+class BufferPool;
+
+struct BufferRelease {
+    BufferPool* pool = nullptr;
+    void operator()(uint8_t* data) const;
+};
+
+/// Room for one MTU of payload.
+using Buffer = std::unique_ptr<uint8_t, BufferRelease>;
+
+class BufferPool {
+public:
+    BufferPool() = default;
+    BufferPool(const BufferPool&) = delete;
+    BufferPool& operator=(const BufferPool&) = delete;
+    virtual ~BufferPool() = default;
+
+    Buffer allocate() {
+        Buffer buffer(take(), BufferRelease{this});
+        ++in_use_;
+        return buffer;
+    }
+
+    [[nodiscard]] size_t in_use() const { return in_use_; }
+
+private:
+    friend BufferRelease;
+    virtual uint8_t* take() = 0;
+    virtual void give_back(uint8_t* data) = 0;
+
+    size_t in_use_ = 0;
+};
+
+inline void BufferRelease::operator()(uint8_t* data) const {
+    --pool->in_use_;
+    pool->give_back(data);
+}
+
+class HeapBufferPool final : public BufferPool {
+    uint8_t* take() override {
+        if (free_.empty()) return blocks_.emplace_back().data();
+        uint8_t* data = free_.back();
+        free_.pop_back();
+        return data;
+    }
+
+    void give_back(uint8_t* data) override { free_.push_back(data); }
+
+    std::deque<std::array<uint8_t, kMaxMtu>> blocks_;
+    std::vector<uint8_t*> free_;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,38 @@
+// The standard port counters, as sums over drop reasons.
+#include "dataplane/engine/counters.h"
+
+namespace fabemu {
+namespace {
+
+constexpr bool reasons_are_in_order() {
+    for (size_t i = 0; i < kDropReasons.size(); ++i) {
+        if (static_cast<size_t>(kDropReasons[i].reason) != i) return false;
+    }
+    return true;
+}
+static_assert(reasons_are_in_order());
+
+constexpr std::array<std::string_view, 12> kErrorCounters{
+    "SymbolErrorCounter",       "LinkErrorRecoveryCounter",     "LinkDownedCounter",
+    "PortRcvErrors",            "PortRcvRemotePhysicalErrors",  "PortRcvSwitchRelayErrors",
+    "PortXmitDiscards",         "PortXmitConstraintErrors",     "PortRcvConstraintErrors",
+    "LocalLinkIntegrityErrors", "ExcessiveBufferOverrunErrors", "VL15Dropped",
+};
+
+}  // namespace
+
+std::vector<NamedCounter> PortCounters::standard(uint64_t xmit_wait_ticks) const {
+    std::vector<NamedCounter> all{{"PortXmitData", xmit_words},
+                                  {"PortRcvData", rcv_words},
+                                  {"PortXmitPkts", xmit_packets},
+                                  {"PortRcvPkts", rcv_packets},
+                                  {"PortXmitWait", xmit_wait_ticks}};
+    for (const std::string_view name : kErrorCounters) {
+        uint64_t sum = 0;
+        for (const auto& [reason, count] : drops) sum += describe(reason).counter == name ? count : 0;
+        all.push_back({name, sum});
+    }
+    return all;
+}
+
+}  // namespace fabemu

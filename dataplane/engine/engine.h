@@ -1,0 +1,43 @@
+// Hands events to nodes in order. It reads no clock: whoever drives it says how far to go.
+#pragma once
+
+#include <limits>
+#include <vector>
+
+#include "dataplane/engine/scheduler.h"
+
+namespace fabemu {
+
+class Node;
+
+class Engine {
+public:
+    explicit Engine(BufferPool& buffers) : buffers_(buffers) {}
+
+    NodeId add(Node& node);
+
+    [[nodiscard]] Time now() const { return now_; }
+    [[nodiscard]] Time next_event() const { return events_.empty() ? kNever : events_.first().time; }
+
+    void schedule(const Event& event) { events_.push(event); }
+
+    /// Runs the events up to and including `limit`, which then is the time. Stops early after `budget` of them.
+    /// Returns how many ran.
+    size_t run_until(Time limit, size_t budget = std::numeric_limits<size_t>::max());
+
+    /// Runs all events of the next moment that has any. False if there is none.
+    bool step();
+
+    PacketPool& packets() { return packets_; }
+    [[nodiscard]] const PacketPool& packets() const { return packets_; }
+    BufferPool& buffers() { return buffers_; }
+
+private:
+    BufferPool& buffers_;
+    PacketPool packets_;
+    Scheduler events_;
+    std::vector<Node*> nodes_;
+    Time now_{};
+};
+
+}  // namespace fabemu

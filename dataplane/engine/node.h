@@ -1,0 +1,85 @@
+// What switches and adapters have in common. Nodes affect each other only through events sent over links.
+#pragma once
+
+#include <string>
+
+#include "dataplane/engine/engine.h"
+
+namespace fabemu {
+
+class Port;
+
+struct NodeIdentity {
+    std::string name;
+    Guid guid{};
+};
+
+class Node {
+public:
+    Node(Engine& engine, NodeIdentity identity)
+        : engine_(engine), id_(engine.add(*this)), identity_(std::move(identity)) {}
+    Node(const Node&) = delete;
+    Node& operator=(const Node&) = delete;
+    virtual ~Node() = default;
+
+    [[nodiscard]] Engine& engine() const { return engine_; }
+    [[nodiscard]] Time now() const { return engine_.now(); }
+    [[nodiscard]] NodeId id() const { return id_; }
+    [[nodiscard]] const std::string& name() const { return identity_.name; }
+    [[nodiscard]] Guid guid() const { return identity_.guid; }
+
+    [[nodiscard]] virtual PortNumber port_count() const = 0;
+    virtual Port& port(PortNumber number) = 0;
+
+    /// Whether a packet is handled when its head arrives, rather than its tail.
+    [[nodiscard]] virtual bool cuts_through() const = 0;
+
+    /// The time that everything spends inside the node before it is handled.
+    [[nodiscard]] virtual Time latency() const = 0;
+
+    /// Takes over the event's packet, if it has one.
+    virtual void handle(const Event& event) = 0;
+
+private:
+    Engine& engine_;
+    NodeId id_;
+    NodeIdentity identity_;
+};
+
+/// A deadline that is cheap to move: putting it off schedules nothing until the earlier event has come.
+class Timer {
+public:
+    /// `id` comes back as the index of the node's timer event.
+    Timer(Node& node, uint32_t id) : node_(node), id_(id) {}
+
+    [[nodiscard]] bool running() const { return deadline_ != kNever; }
+    void cancel() { deadline_ = kNever; }
+
+    void set(Time deadline) {
+        deadline_ = deadline;
+        if (deadline >= scheduled_) return;
+        scheduled_ = deadline;
+        node_.engine().schedule({deadline, node_.id(), EventKind::timer, id_});
+    }
+
+    void set_no_later_than(Time deadline) {
+        if (deadline < deadline_) set(deadline);
+    }
+
+    /// Call on each event with this timer's id. True, once, when the deadline has come.
+    bool expired() {
+        if (node_.now() != scheduled_) return false;
+        scheduled_ = kNever;
+        const bool due = deadline_ <= node_.now();
+        set(due ? kNever : deadline_);
+        return due;
+    }
+
+private:
+    Node& node_;
+    uint32_t id_;
+    Time deadline_ = kNever;
+    Time scheduled_ = kNever;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,78 @@
+// A packet inside the fabric: parsed headers, a length, and the payload if anyone will read it.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "dataplane/engine/buffer.h"
+#include "dataplane/engine/units.h"
+#include "dataplane/wire/flow_control.h"
+#include "dataplane/wire/headers.h"
+
+namespace fabemu {
+
+class PacketPool;
+
+// What a switch reads comes first, to share a cache line.
+struct Packet {
+    Packet* next = nullptr;
+    Time tail_arrival{};  ///< when the last byte reaches the node that holds the head
+    uint16_t frame_size = 0;
+    uint16_t payload_size = 0;
+    PortNumber ingress = 0;  ///< whose input buffer it occupies
+    Vl ingress_vl = 0;
+    wire::Headers headers;
+    Buffer payload;  ///< empty when only the length matters
+    PacketPool* pool = nullptr;
+
+    /// Call once the headers are complete.
+    void set_payload(uint32_t size, Buffer bytes = {}) {
+        payload_size = static_cast<uint16_t>(size);
+        frame_size = static_cast<uint16_t>(headers.frame_size(size));
+        payload = std::move(bytes);
+    }
+
+    [[nodiscard]] ByteSpan bytes() const { return {payload.get(), payload ? payload_size : size_t{0}}; }
+    [[nodiscard]] uint16_t blocks() const { return wire::blocks_of(frame_size); }
+    [[nodiscard]] bool is_management() const { return headers.lrh.vl == kManagementVl; }
+    [[nodiscard]] bool is_data() const { return !is_management() && !headers.info().is_acknowledgement(); }
+};
+
+struct PacketRelease {
+    void operator()(Packet* packet) const;
+};
+
+using PacketPtr = std::unique_ptr<Packet, PacketRelease>;
+
+/// Owns the storage of every packet, so those still in a queue or on a link go with it.
+class PacketPool {
+public:
+    PacketPtr allocate() {
+        if (free_.empty()) {
+            slabs_.emplace_back(kSlabSize);
+            for (Packet& packet : slabs_.back()) free_.push_back(&packet);
+        }
+        Packet* packet = free_.back();
+        free_.pop_back();
+        packet->headers = {};
+        packet->ingress = 0;
+        packet->pool = this;
+        return PacketPtr(packet);
+    }
+
+    [[nodiscard]] size_t in_use() const { return slabs_.size() * kSlabSize - free_.size(); }
+
+private:
+    friend PacketRelease;
+    static constexpr size_t kSlabSize = 256;
+
+    std::vector<std::vector<Packet>> slabs_;
+    std::vector<Packet*> free_;
+};
+
+inline void PacketRelease::operator()(Packet* packet) const {
+    packet->payload.reset();
+    packet->pool->free_.push_back(packet);
+}
+
+}  // namespace fabemu

@@ -1,0 +1,24 @@
+// Random streams that are the same on every machine and standard library.
+#pragma once
+
+#include <cstdint>
+#include <random>
+
+namespace fabemu {
+
+class Random {
+public:
+    /// Each user of a seed takes a stream of its own, so that none shifts the numbers of another.
+    Random(uint64_t seed, uint32_t stream) {
+        std::seed_seq words{static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32), stream};
+        generator_.seed(words);
+    }
+
+    /// The standard fixes its generators but not its distributions. The bias here is under bound / 2^64.
+    uint64_t below(uint64_t bound) { return generator_() % bound; }
+
+private:
+    std::mt19937_64 generator_;  // NOLINT(cert-msc32-c,cert-msc51-cpp): repeatable on purpose
+};
+
+}  // namespace fabemu

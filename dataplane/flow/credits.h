@@ -1,0 +1,72 @@
+// The credit registers of one VL of one port. All counts are in 64-byte blocks, modulo 4096 as on the wire.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "dataplane/wire/flow_control.h"
+
+namespace fabemu {
+
+/// Half the number space: a receiver cannot grant more at once, however large its buffer.
+constexpr uint32_t kMaxCredits = 2048;
+
+class LaneCredits {
+public:
+    // The sending half.
+    [[nodiscard]] uint32_t available() const { return ahead(fccl_, fctbs_); }
+    void spend(uint16_t blocks) { fctbs_ = wrap(fctbs_ + blocks); }
+
+    // The receiving half.
+    [[nodiscard]] uint32_t buffered() const { return buffered_; }
+
+    /// False if the buffer has no room, which a sender that keeps to its credits never causes.
+    bool admit(uint16_t blocks, uint32_t capacity) {
+        received_ = wrap(received_ + blocks);
+        if (buffered_ + blocks > capacity) return false;
+        buffered_ += blocks;
+        return true;
+    }
+
+    void release(uint16_t blocks) { buffered_ -= blocks; }
+
+    /// Whether the other end has yet to be told of credits.
+    [[nodiscard]] bool has_news(uint32_t capacity) const { return limit(capacity) != advertised_; }
+
+    wire::FlowControl advertise(Vl vl, uint32_t capacity) {
+        advertised_ = limit(capacity);
+        return {false, vl, fctbs_, advertised_};
+    }
+
+    /// The other end's count of what it sent replaces ours of what arrived, which gives back the credits of packets
+    /// that the cable lost.
+    void update(const wire::FlowControl& packet) {
+        fccl_ = packet.fccl;
+        received_ = packet.fctbs;
+    }
+
+    /// For an observer of both ends: no data or credit of this direction is on the cable, or waits to be sent.
+    [[nodiscard]] bool settled_with(const LaneCredits& receiver, uint32_t capacity) const {
+        return fctbs_ == receiver.received_ && fccl_ == receiver.limit(capacity);
+    }
+
+private:
+    static uint16_t wrap(uint32_t count) { return count % 4096; }
+
+    static uint32_t ahead(uint16_t limit, uint16_t count) {
+        const uint32_t distance = wrap(limit - count);
+        return distance <= kMaxCredits ? distance : 0;
+    }
+
+    [[nodiscard]] uint16_t limit(uint32_t capacity) const {
+        return wrap(received_ + std::min(capacity - buffered_, kMaxCredits));
+    }
+
+    uint16_t fctbs_ = 0;
+    uint16_t fccl_ = 0;
+    uint16_t received_ = 0;
+    uint16_t advertised_ = 0;
+    uint32_t buffered_ = 0;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,98 @@
+// InfiniBand's link layer, the same on switches and adapters: credits, virtual lanes and VL15.
+#pragma once
+
+#include <bit>
+#include <concepts>
+
+#include "dataplane/engine/intrusive_queue.h"
+#include "dataplane/engine/port.h"
+#include "dataplane/flow/credits.h"
+#include "dataplane/flow/vl_arbiter.h"
+
+namespace fabemu {
+
+/// The receive buffers that a port is built with.
+struct LaneBuffers {
+    uint8_t vls = 4;
+    Bytes each{128 * uint64_t{1024}};
+};
+
+/// Where a port gets its data packets from. `head` is the packet that `take` would give.
+template <class T>
+concept LaneSource = requires(T source, Vl vl) {
+    { source.waiting() } -> std::same_as<VlMask>;
+    { source.head(vl) } -> std::same_as<const Packet&>;
+    { source.take(vl) } -> std::same_as<PacketPtr>;
+};
+
+class IbPort final : public Port {
+public:
+    IbPort(Node& node, PortNumber number, const LaneBuffers& buffers);
+
+    /// Gives an arriving packet room in its VL's buffer, until `release`. Counts a drop and returns false otherwise.
+    bool admit(Packet& packet);
+    void release(Vl vl, uint16_t blocks);
+
+    /// Why this port cannot send a data packet on the VL, if it cannot.
+    [[nodiscard]] std::optional<Drop> refuses(const Packet& packet, Vl vl) const {
+        if (settings().state != PortState::active) return Drop::port_not_active;
+        if (vl >= settings().operational_vls) return Drop::sl_not_mapped;
+        if (packet.payload_size > settings().mtu) return Drop::mtu_exceeded;
+        return std::nullopt;
+    }
+
+    /// Drops a packet that the port refuses, in the time that sending it would take. That paces a sender without end.
+    void discard(PacketPtr packet, Drop reason);
+
+    /// Queues a packet for VL15, which has no credits, and drops when it is full.
+    void send_management(PacketPtr packet);
+
+    /// Sends what is due if the wire is free: credits, then management, then the data VL that arbitration picks.
+    /// The node calls this after anything that may have given the port work.
+    void serve(LaneSource auto&& lanes) {
+        if (sending_ || (credits_due_ | management_count_ | lanes.waiting()) == 0) return;
+        if (credits_due_ != 0) send_credits(false);
+        if (management_count_ != 0) return send_next_management();
+
+        VlMask ready = 0;
+        for (unsigned rest = lanes.waiting(); rest != 0; rest &= rest - 1) {
+            const auto vl = static_cast<Vl>(std::countr_zero(rest));
+            if (credits_[vl].available() >= lanes.head(vl).blocks()) ready |= mask_of(vl);
+        }
+        const auto vl = ready != 0 ? arbiter_.choose(settings().arbitration, ready) : std::nullopt;
+        set_waiting(!vl && lanes.waiting() != 0);
+        if (vl) send_data(*vl, lanes.take(*vl));
+    }
+
+    /// The node took away the last packet that was waiting for credits.
+    void stop_waiting() { set_waiting(false); }
+
+    [[nodiscard]] bool sending() const { return sending_; }
+
+    void on_transmit_end() { sending_ = false; }
+    void on_flow_control(const wire::FlowControl& packet);
+    void on_credit_refresh();
+
+    [[nodiscard]] const LaneCredits& credits(Vl vl) const { return credits_[vl]; }
+    [[nodiscard]] uint32_t buffer_blocks() const { return buffer_blocks_; }
+
+private:
+    void on_link_up() override;
+    void note_credits(Vl vl);
+    void send_credits(bool initial);
+    void send_next_management();
+    void send_data(Vl vl, PacketPtr packet);
+    void occupy_wire();
+    void note_loss(Vl vl);
+
+    bool sending_ = false;
+    uint8_t management_count_ = 0;
+    VlMask credits_due_ = 0;
+    VlMask out_of_step_ = 0;
+    uint32_t buffer_blocks_;
+    VlArbiter arbiter_;
+    IntrusiveQueue<Packet> management_;
+    std::array<LaneCredits, kDataVls> credits_{};
+};
+
+}  // namespace fabemu

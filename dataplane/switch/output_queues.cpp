@@ -1,0 +1,59 @@
+// Round robin among inputs.
+#include "dataplane/switch/output_queues.h"
+
+#include <bit>
+
+namespace fabemu {
+
+PortNumber OutputQueues::Backlog::next_input() const {
+    const unsigned start = turn + 1U;
+    uint64_t eligible = ~uint64_t{0} << start % 64;
+    for (size_t step = 0; step <= inputs.size(); ++step, eligible = ~uint64_t{0}) {
+        const size_t word = (start / 64 + step) % inputs.size();
+        if (const uint64_t bits = inputs[word] & eligible; bits != 0) {
+            return static_cast<PortNumber>(word * 64 + std::countr_zero(bits));
+        }
+    }
+    return kNoPort;
+}
+
+OutputQueues::Backlog& OutputQueues::borrow() {
+    if (spare_.empty()) {
+        storage_.emplace_back().by_input.resize(outputs_.size());
+        return storage_.back();
+    }
+    Backlog& backlog = *spare_.back();
+    spare_.pop_back();
+    return backlog;
+}
+
+void OutputQueues::push(PortNumber output, Vl vl, PacketPtr packet, Time now) {
+    Output& out = outputs_[output];
+    const PortNumber input = packet->ingress;
+    if (out.backlogs[vl] == nullptr) {
+        out.waiting |= mask_of(vl);
+        out.backlogs[vl] = &borrow();
+        out.backlogs[vl]->turn = input;
+        out.backlogs[vl]->head_since = now;
+    }
+    Backlog& backlog = *out.backlogs[vl];
+    backlog.inputs[input / 64] |= uint64_t{1} << input % 64;
+    backlog.by_input[input].push(*packet.release());
+}
+
+PacketPtr OutputQueues::pop(PortNumber output, Vl vl, Time now) {
+    Output& out = outputs_[output];
+    Backlog& backlog = *out.backlogs[vl];
+    IntrusiveQueue<Packet>& queue = backlog.by_input[backlog.turn];
+    PacketPtr packet(&queue.pop());
+    if (queue.empty()) backlog.inputs[backlog.turn / 64] &= ~(uint64_t{1} << backlog.turn % 64);
+    backlog.turn = backlog.next_input();
+    backlog.head_since = now;
+    if (backlog.turn == kNoPort) {
+        spare_.push_back(std::exchange(out.backlogs[vl], nullptr));
+        out.waiting &= static_cast<VlMask>(~mask_of(vl));
+    }
+    return packet;
+}
+
+}  // namespace fabemu

@@ -1,0 +1,58 @@
+// A switch's virtual output queues: one for each input, output and VL, so that a blocked output holds up no other.
+// Packets stay charged to their input's buffer. The queues of an output and VL exist only while it has a backlog.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "dataplane/engine/intrusive_queue.h"
+#include "dataplane/engine/packet.h"
+#include "dataplane/flow/vl_arbiter.h"
+
+namespace fabemu {
+
+class OutputQueues {
+public:
+    explicit OutputQueues(PortNumber ports) : outputs_(ports + 1U) {}
+
+    void push(PortNumber output, Vl vl, PacketPtr packet, Time now);
+
+    [[nodiscard]] VlMask waiting(PortNumber output) const { return outputs_[output].waiting; }
+
+    // These need a waiting VL. Inputs take turns, a packet each.
+    [[nodiscard]] const Packet& head(PortNumber output, Vl vl) const {
+        const Backlog& backlog = *outputs_[output].backlogs[vl];
+        return backlog.by_input[backlog.turn].front();
+    }
+    [[nodiscard]] Time head_since(PortNumber output, Vl vl) const { return outputs_[output].backlogs[vl]->head_since; }
+    PacketPtr pop(PortNumber output, Vl vl, Time now);
+
+    template <class Visitor>
+    void for_each(PortNumber output, Vl vl, Visitor visit) const {
+        for (const auto& queue : outputs_[output].backlogs[vl]->by_input) queue.for_each(visit);
+    }
+
+private:
+    struct Backlog {
+        std::array<uint64_t, 4> inputs{};  // a bit for each that has packets here
+        PortNumber turn = 0;
+        Time head_since{};
+        std::vector<IntrusiveQueue<Packet>> by_input;
+
+        /// The next waiting input after `turn`, going round; kNoPort if there is none.
+        [[nodiscard]] PortNumber next_input() const;
+    };
+
+    struct Output {
+        VlMask waiting = 0;
+        std::array<Backlog*, kDataVls> backlogs{};
+    };
+
+    Backlog& borrow();
+
+    std::vector<Output> outputs_;
+    std::deque<Backlog> storage_;
+    std::vector<Backlog*> spare_;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,46 @@
+// Bounds-checked views of bytes, and the big-endian bit fields that every header is made of.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <stdexcept>
+
+namespace fabemu {
+
+using ByteSpan = std::span<uint8_t>;
+using ByteView = std::span<const uint8_t>;
+
+namespace wire {
+
+/// A field's place in its header, in bits from the first one on the wire. With the bits before it in its first byte,
+/// a field is at most 64 bits wide.
+struct Field {
+    unsigned offset;
+    unsigned width;
+
+    [[nodiscard]] constexpr unsigned first_byte() const { return offset / 8; }
+    [[nodiscard]] constexpr unsigned end_byte() const { return (offset + width + 7) / 8; }
+    [[nodiscard]] constexpr unsigned shift() const { return end_byte() * 8 - offset - width; }
+    [[nodiscard]] constexpr uint64_t mask() const { return ~uint64_t{0} >> (64 - width); }
+};
+
+template <class T = uint64_t>
+constexpr T get(ByteView bytes, Field field) {
+    if (field.end_byte() > bytes.size()) throw std::out_of_range("field lies beyond its header");
+    uint64_t word = 0;
+    for (unsigned i = field.first_byte(); i < field.end_byte(); ++i) word = word << 8 | bytes[i];
+    return static_cast<T>(word >> field.shift() & field.mask());
+}
+
+template <class T>
+constexpr void set(ByteSpan bytes, Field field, T value) {
+    if (field.end_byte() > bytes.size()) throw std::out_of_range("field lies beyond its header");
+    uint64_t mask = field.mask() << field.shift();
+    uint64_t word = static_cast<uint64_t>(value) << field.shift() & mask;
+    for (unsigned i = field.end_byte(); i-- > field.first_byte(); word >>= 8, mask >>= 8) {
+        bytes[i] = static_cast<uint8_t>((bytes[i] & ~mask) | word);
+    }
+}
+
+}  // namespace wire
+}  // namespace fabemu

@@ -1,0 +1,102 @@
+// The opcode table: which headers follow the BTH, and what a packet means to its message.
+#pragma once
+
+#include <infiniband/opcode.h>
+
+#include <array>
+#include <cstdint>
+
+namespace fabemu::wire {
+
+enum class Service : uint8_t { rc = IBV_OPCODE_RC, ud = IBV_OPCODE_UD };
+
+enum class Operation : uint8_t {
+    unknown,
+    send,
+    write,
+    read,
+    compare_swap,
+    fetch_add,
+    read_response,
+    ack,
+    atomic_ack,
+};
+
+/// What an opcode carries. The headers are in wire order.
+enum Part : uint8_t {
+    kDeth = 1,
+    kReth = 2,
+    kAtomicEth = 4,
+    kAeth = 8,
+    kAtomicAckEth = 16,
+    kImmediate = 32,
+    kPayload = 64,
+};
+
+enum Position : uint8_t { kMiddle = 0, kFirst = 1, kLast = 2, kOnly = kFirst | kLast };
+
+constexpr Position position(bool first, bool last) {
+    return static_cast<Position>((first ? kFirst : kMiddle) | (last ? kLast : kMiddle));
+}
+
+struct OpcodeInfo {
+    Operation operation = Operation::unknown;
+    Position position = kMiddle;
+    uint8_t parts = 0;
+
+    [[nodiscard]] constexpr bool has(Part part) const { return (parts & part) != 0; }
+    [[nodiscard]] constexpr bool first() const { return (position & kFirst) != 0; }
+    [[nodiscard]] constexpr bool last() const { return (position & kLast) != 0; }
+    [[nodiscard]] constexpr bool is_response() const { return operation >= Operation::read_response; }
+    [[nodiscard]] constexpr bool is_acknowledgement() const { return operation >= Operation::ack; }
+
+    /// Bytes between the BTH and the payload.
+    [[nodiscard]] constexpr uint32_t extension_size() const {
+        return (has(kDeth) ? 8 : 0) + (has(kReth) ? 16 : 0) + (has(kAtomicEth) ? 28 : 0) + (has(kAeth) ? 4 : 0) +
+               (has(kAtomicAckEth) ? 8 : 0) + (has(kImmediate) ? 4 : 0);
+    }
+};
+
+inline constexpr std::array<OpcodeInfo, 256> kOpcodes = [] {
+    using Op = Operation;
+    std::array<OpcodeInfo, 256> t{};
+    t[IBV_OPCODE_RC_SEND_FIRST] = {Op::send, kFirst, kPayload};
+    t[IBV_OPCODE_RC_SEND_MIDDLE] = {Op::send, kMiddle, kPayload};
+    t[IBV_OPCODE_RC_SEND_LAST] = {Op::send, kLast, kPayload};
+    t[IBV_OPCODE_RC_SEND_LAST_WITH_IMMEDIATE] = {Op::send, kLast, kImmediate | kPayload};
+    t[IBV_OPCODE_RC_SEND_ONLY] = {Op::send, kOnly, kPayload};
+    t[IBV_OPCODE_RC_SEND_ONLY_WITH_IMMEDIATE] = {Op::send, kOnly, kImmediate | kPayload};
+    t[IBV_OPCODE_RC_RDMA_WRITE_FIRST] = {Op::write, kFirst, kReth | kPayload};
+    t[IBV_OPCODE_RC_RDMA_WRITE_MIDDLE] = {Op::write, kMiddle, kPayload};
+    t[IBV_OPCODE_RC_RDMA_WRITE_LAST] = {Op::write, kLast, kPayload};
+    t[IBV_OPCODE_RC_RDMA_WRITE_LAST_WITH_IMMEDIATE] = {Op::write, kLast, kImmediate | kPayload};
+    t[IBV_OPCODE_RC_RDMA_WRITE_ONLY] = {Op::write, kOnly, kReth | kPayload};
+    t[IBV_OPCODE_RC_RDMA_WRITE_ONLY_WITH_IMMEDIATE] = {Op::write, kOnly, kReth | kImmediate | kPayload};
+    t[IBV_OPCODE_RC_RDMA_READ_REQUEST] = {Op::read, kOnly, kReth};
+    t[IBV_OPCODE_RC_RDMA_READ_RESPONSE_FIRST] = {Op::read_response, kFirst, kAeth | kPayload};
+    t[IBV_OPCODE_RC_RDMA_READ_RESPONSE_MIDDLE] = {Op::read_response, kMiddle, kPayload};
+    t[IBV_OPCODE_RC_RDMA_READ_RESPONSE_LAST] = {Op::read_response, kLast, kAeth | kPayload};
+    t[IBV_OPCODE_RC_RDMA_READ_RESPONSE_ONLY] = {Op::read_response, kOnly, kAeth | kPayload};
+    t[IBV_OPCODE_RC_ACKNOWLEDGE] = {Op::ack, kOnly, kAeth};
+    t[IBV_OPCODE_RC_ATOMIC_ACKNOWLEDGE] = {Op::atomic_ack, kOnly, kAeth | kAtomicAckEth};
+    t[IBV_OPCODE_RC_COMPARE_SWAP] = {Op::compare_swap, kOnly, kAtomicEth};
+    t[IBV_OPCODE_RC_FETCH_ADD] = {Op::fetch_add, kOnly, kAtomicEth};
+    t[IBV_OPCODE_UD_SEND_ONLY] = {Op::send, kOnly, kDeth | kPayload};
+    t[IBV_OPCODE_UD_SEND_ONLY_WITH_IMMEDIATE] = {Op::send, kOnly, kDeth | kImmediate | kPayload};
+    return t;
+}();
+
+constexpr Service service_of(uint8_t opcode) { return static_cast<Service>(opcode & 0xE0); }
+
+/// The opcode for a packet of a message. Immediate data travels in the last packet only.
+constexpr uint8_t opcode_for(Service service, Operation operation, Position place, bool immediate = false) {
+    const bool carries = immediate && (place & kLast) != 0;
+    auto code = static_cast<uint8_t>(service);
+    for (; service_of(code) == service; ++code) {
+        const OpcodeInfo& info = kOpcodes[code];
+        if (info.operation == operation && info.position == place && info.has(kImmediate) == carries) break;
+    }
+    return code;
+}
+
+}  // namespace fabemu::wire

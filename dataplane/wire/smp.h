@@ -1,0 +1,119 @@
+// Subnet management packets: the layout of the MAD and of each attribute. The codes are rdma-core's.
+#pragma once
+
+#include <infiniband/umad_sm.h>
+#include <infiniband/umad_types.h>
+
+#include <array>
+
+#include "dataplane/wire/bytes.h"
+
+namespace fabemu::wire {
+
+constexpr uint32_t kMadSize = 256;
+using Mad = std::array<uint8_t, kMadSize>;
+
+namespace smp {
+constexpr Field kBaseVersion{0, 8};
+constexpr Field kClass{8, 8};
+constexpr Field kClassVersion{16, 8};
+constexpr Field kMethod{24, 8};
+constexpr Field kReturning{32, 1};
+constexpr Field kStatus{33, 15};
+constexpr Field kHopPointer{48, 8};
+constexpr Field kHopCount{56, 8};
+constexpr Field kTransaction{64, 64};
+constexpr Field kAttribute{128, 16};
+constexpr Field kModifier{160, 32};
+constexpr Field kDrSlid{256, 16};
+constexpr Field kDrDlid{272, 16};
+
+constexpr unsigned kMaxHops = 63;
+constexpr Field initial_path(unsigned hop) { return {(128 + hop) * 8, 8}; }
+constexpr Field return_path(unsigned hop) { return {(192 + hop) * 8, 8}; }
+
+constexpr size_t kDataSize = 64;
+using Data = std::array<uint8_t, kDataSize>;
+constexpr ByteSpan data(ByteSpan mad) { return mad.subspan(64, kDataSize); }
+}  // namespace smp
+
+namespace node_info {
+enum Type : uint8_t { kAdapter = 1, kSwitch = 2 };
+constexpr Field kBaseVersion{0, 8};
+constexpr Field kClassVersion{8, 8};
+constexpr Field kType{16, 8};
+constexpr Field kPorts{24, 8};
+constexpr Field kSystemGuid{32, 64};
+constexpr Field kNodeGuid{96, 64};
+constexpr Field kPortGuid{160, 64};
+constexpr Field kPartitionCap{224, 16};
+constexpr Field kLocalPort{288, 8};
+constexpr Field kVendor{296, 24};
+}  // namespace node_info
+
+namespace switch_info {
+constexpr Field kLinearCap{0, 16};
+constexpr Field kLinearTop{48, 16};
+constexpr Field kOptimizedSlToVl{94, 2};
+}  // namespace switch_info
+
+namespace port_info {
+constexpr Field kGidPrefix{64, 64};
+constexpr Field kLid{128, 16};
+constexpr Field kSmLid{144, 16};
+constexpr Field kCapabilities{160, 32};
+constexpr Field kLocalPort{224, 8};
+constexpr Field kWidthEnabled{232, 8};
+constexpr Field kWidthSupported{240, 8};
+constexpr Field kWidthActive{248, 8};
+constexpr Field kSpeedSupported{256, 4};
+constexpr Field kState{260, 4};
+constexpr Field kPhysicalState{264, 4};
+constexpr Field kLmc{277, 3};
+constexpr Field kSpeedActive{280, 4};
+constexpr Field kSpeedEnabled{284, 4};
+constexpr Field kNeighborMtu{288, 4};
+constexpr Field kVlCap{296, 4};
+constexpr Field kVlHighLimit{304, 8};
+constexpr Field kArbitrationHighCap{312, 8};
+constexpr Field kArbitrationLowCap{320, 8};
+constexpr Field kMtuCap{332, 4};
+constexpr Field kHoqLife{339, 5};
+constexpr Field kOperationalVls{344, 4};
+constexpr Field kGuidCap{400, 8};
+constexpr Field kSubnetTimeout{411, 5};
+constexpr Field kExtendedSpeedActive{496, 4};
+constexpr Field kExtendedSpeedSupported{500, 4};
+constexpr Field kExtendedSpeedEnabled{507, 5};
+
+constexpr uint32_t kIsSm = 1U << 1;
+constexpr uint32_t kHasSlMapping = 1U << 6;
+constexpr uint32_t kHasExtendedSpeeds = 1U << 14;
+constexpr uint8_t kPolling = 2;
+constexpr uint8_t kLinkUp = 5;
+
+/// A number of data VLs is written as 1 to 5, for 1, 2, 4, 8 and 15.
+constexpr uint8_t vls_from_code(unsigned code) { return code >= 5 ? 15 : static_cast<uint8_t>(1U << (code - 1)); }
+constexpr uint8_t vls_code(unsigned vls) {
+    uint8_t code = 1;
+    while (code < 5 && vls_from_code(code) < vls) ++code;
+    return code;
+}
+}  // namespace port_info
+
+namespace sl_to_vl {
+constexpr Field lane(unsigned sl) { return {sl * 4, 4}; }
+// On a switch the modifier is input << 8 | output, and these bits stand for every port.
+constexpr uint32_t kAllOutputs = 1U << 16;
+constexpr uint32_t kAllInputs = 1U << 17;
+}  // namespace sl_to_vl
+
+namespace vl_arbitration {
+constexpr Field lane(unsigned entry) { return {entry * 16 + 4, 4}; }
+constexpr Field weight(unsigned entry) { return {entry * 16 + 8, 8}; }
+// The modifier is block << 16 | port.
+constexpr uint32_t kLowBlock = 1;
+constexpr uint32_t kHighBlock = 3;
+}  // namespace vl_arbitration
+
+}  // namespace fabemu::wire
