@@ -60,4 +60,45 @@ fabemu_library(dataplane/engine PUBLIC fabemu_wire)
 fabemu_library(dataplane/flow PUBLIC fabemu_engine)
 fabemu_library(dataplane/adapter PUBLIC fabemu_flow)
 fabemu_library(dataplane/switch PUBLIC fabemu_flow)
-#MORE
+fabemu_library(dataplane/io PUBLIC fabemu_engine PRIVATE PkgConfig::DPDK PkgConfig::PCAP fmt::fmt)
+fabemu_library(control/topology PUBLIC fabemu_engine fmt::fmt)
+fabemu_library(control/routing PUBLIC fabemu_topology)
+fabemu_library(control/sm PUBLIC fabemu_routing fabemu_adapter)
+fabemu_library(control/workload PUBLIC fabemu_topology fabemu_adapter)
+fabemu_library(control/scenario PUBLIC fabemu_sm fabemu_workload PRIVATE yaml-cpp)
+fabemu_library(control/insight PUBLIC fabemu_scenario fabemu_switch Boost::json)
+fabemu_library(control/run PUBLIC fabemu_insight fabemu_io)
+
+# The preload library goes into other people's programs, so it links to nothing but libc. It defines the functions that
+# fortification would replace, and checks the pointers that libc's headers promise are never null.
+file(GLOB preload_sources CONFIGURE_DEPENDS control/preload/*.cpp)
+add_library(fabemu_preload MODULE ${preload_sources})
+target_include_directories(fabemu_preload PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(fabemu_preload PRIVATE -U_FORTIFY_SOURCE -fno-exceptions -fno-rtti -fvisibility=hidden
+                                              -fno-delete-null-pointer-checks)
+target_link_options(fabemu_preload PRIVATE -static-libstdc++ -static-libgcc -Wl,-z,defs -Wl,--exclude-libs,ALL
+                                           -Wl,--version-script=${PROJECT_SOURCE_DIR}/control/preload/exports.map)
+set_target_properties(fabemu_preload PROPERTIES OUTPUT_NAME fabemu-preload
+                                                LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${FABEMU_PRELOAD_DIR})
+
+fabemu_library(control/host PUBLIC fabemu_run)
+fabemu_library(control/lab PUBLIC fabemu_host Threads::Threads)
+target_compile_definitions(fabemu_lab PRIVATE FABEMU_PRELOAD_DIR="${FABEMU_PRELOAD_DIR}"
+                                              FABEMU_SHIPPED_DIR="${FABEMU_SHIPPED_DIR}")
+fabemu_library(control/cli PUBLIC fabemu_lab)
+
+add_executable(fabemu control/cli/main.cpp)
+target_link_libraries(fabemu PRIVATE fabemu_cli CLI11::CLI11)
+target_compile_definitions(fabemu PRIVATE FABEMU_VERSION="${PROJECT_VERSION}")
+set_target_properties(fabemu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+install(TARGETS fabemu RUNTIME DESTINATION bin)
+install(TARGETS fabemu_preload LIBRARY DESTINATION ${FABEMU_PRELOAD_DIR})
+install(DIRECTORY emu_topologies/ DESTINATION ${FABEMU_SHIPPED_DIR})
+install(FILES README.md LICENSE DESTINATION share/doc/fabemu)
+install(DIRECTORY docs DESTINATION share/doc/fabemu)
+
+if(FABEMU_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -29,7 +29,9 @@ class Adapter::Lanes {
 public:
     explicit Lanes(Adapter& owner) : owner_(owner) {}
 
-    [[nodiscard]] VlMask waiting() const { return owner_.prepared_lanes_ & static_cast<VlMask>(~mask_of(kLoopbackLane)); }
+    [[nodiscard]] VlMask waiting() const {
+        return owner_.prepared_lanes_ & static_cast<VlMask>(~mask_of(kLoopbackLane));
+    }
     [[nodiscard]] const Packet& head(Vl vl) const { return *owner_.lanes_[vl].next; }
 
     PacketPtr take(Vl vl) {

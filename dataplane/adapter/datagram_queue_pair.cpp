@@ -11,7 +11,9 @@ constexpr uint32_t kControlledQkey = 0x8000'0000;
 
 }  // namespace
 
-DatagramQueuePair::~DatagramQueuePair() { Adapter::unschedule(*this); }
+DatagramQueuePair::~DatagramQueuePair() {
+    Adapter::unschedule(*this);
+}
 
 void DatagramQueuePair::on_transition(ibv_qp_state from) {
     if (state() == IBV_QPS_RESET) work_.reset();
@@ -22,7 +24,9 @@ void DatagramQueuePair::flush_taken() {
     if (const auto work = std::exchange(work_, std::nullopt)) work->complete(owner(), IBV_WC_WR_FLUSH_ERR);
 }
 
-void DatagramQueuePair::schedule_sends() { adapter().schedule(*this); }
+void DatagramQueuePair::schedule_sends() {
+    adapter().schedule(*this);
+}
 
 const ibv_ah_attr* DatagramQueuePair::destination() {
     if (state() != IBV_QPS_RTS) return nullptr;

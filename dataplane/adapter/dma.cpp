@@ -7,7 +7,9 @@ namespace fabemu {
 namespace {
 
 // Batches give way when thousands of queue pairs would each hold one.
-size_t batch_packets(const BufferPool& buffers) { return buffers.in_use() < 8192 ? 16 : 1; }
+size_t batch_packets(const BufferPool& buffers) {
+    return buffers.in_use() < 8192 ? 16 : 1;
+}
 
 /// Appends the part of `list` from `offset` for `length`, joining pieces that touch.
 void append_slice(std::vector<Sge>& out, std::span<const Sge> list, uint64_t offset, uint64_t length) {
@@ -66,7 +68,8 @@ std::optional<Buffer> Gather::next(const Dma& dma, std::span<const Sge> message,
         std::vector<ByteSpan> into;
         into.reserve((length + mtu - 1) / mtu);
         for (uint64_t done = 0; done < length; done += mtu) {
-            into.emplace_back(ahead_.emplace_back(dma.buffers.allocate()).get(), std::min<uint64_t>(mtu, length - done));
+            into.emplace_back(ahead_.emplace_back(dma.buffers.allocate()).get(),
+                              std::min<uint64_t>(mtu, length - done));
         }
         if (!extents || !dma.domain.memory->read(*extents, into)) {
             clear();

@@ -5,8 +5,12 @@ namespace fabemu {
 namespace {
 
 // No key is 0, which is what an unset one would be.
-constexpr uint32_t first_key_of(size_t slot) { return static_cast<uint32_t>(slot + 1) << 8; }
-constexpr uint32_t slot_of(uint32_t key) { return (key >> 8) - 1; }
+constexpr uint32_t first_key_of(size_t slot) {
+    return static_cast<uint32_t>(slot + 1) << 8;
+}
+constexpr uint32_t slot_of(uint32_t key) {
+    return (key >> 8) - 1;
+}
 
 }  // namespace
 

@@ -47,6 +47,7 @@ public:
     /// The region's key, both local and remote. Empty if the table is full.
     std::optional<uint32_t> add(const MemoryRegion& region);
     void remove(uint32_t key);
+    [[nodiscard]] size_t size() const { return slots_.size() - free_.size(); }
 
     /// The host address of `piece`, if its key is live, belongs to `domain`, grants `access` and covers it.
     [[nodiscard]] std::optional<uint64_t> translate(const ProtectionDomain& domain, const Sge& piece,

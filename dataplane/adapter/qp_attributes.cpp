@@ -22,8 +22,8 @@ struct Transition {
 };
 
 constexpr unsigned kRcInit = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
-constexpr unsigned kRcReceive = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                                IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+constexpr unsigned kRcReceive =
+    IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 constexpr unsigned kRcSend =
     IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC;
 constexpr unsigned kRcRunning =
@@ -45,20 +45,32 @@ constexpr std::array<Transition, 11> kTransitions{{
     {Service::ud, IBV_QPS_SQE, IBV_QPS_RTS, 0, kUdRunning},
 }};
 
+const Transition* find_transition(Service service, ibv_qp_state from, ibv_qp_state to) {
+    const auto* found = std::find_if(kTransitions.begin(), kTransitions.end(), [&](const Transition& rule) {
+        return rule.service == service && rule.from == from && rule.to == to;
+    });
+    return found == kTransitions.end() ? nullptr : found;
+}
+
 bool is_allowed(Service service, ibv_qp_state from, ibv_qp_state to, unsigned mask) {
     mask &= ~unsigned{IBV_QP_STATE};
     if (to == IBV_QPS_RESET) return mask == 0;
     if (to == IBV_QPS_ERR) return mask == 0 && from != IBV_QPS_RESET;
-    return std::any_of(kTransitions.begin(), kTransitions.end(), [&](const Transition& rule) {
-        return rule.service == service && rule.from == from && rule.to == to &&
-               (mask & rule.required) == rule.required && (mask & ~(rule.required | rule.optional)) == 0;
-    });
+    const Transition* rule = find_transition(service, from, to);
+    return rule != nullptr && (mask & rule->required) == rule->required &&
+           (mask & ~(rule->required | rule->optional)) == 0;
 }
 
 }  // namespace
 
 bool is_valid_address(const ibv_ah_attr& address) {
-    return address.port_num == 1 && address.sl < kServiceLevels && (address.is_global == 0 || address.grh.sgid_index == 0);
+    return address.port_num == 1 && address.sl < kServiceLevels &&
+           (address.is_global == 0 || address.grh.sgid_index == 0);
+}
+
+unsigned required_attributes(Service service, ibv_qp_state from, ibv_qp_state to) {
+    const Transition* rule = find_transition(service, from, to);
+    return IBV_QP_STATE | (rule != nullptr ? rule->required : 0);
 }
 
 int modify_attributes(ibv_qp_attr& current, const ibv_qp_attr& wanted, unsigned mask, Service service,

@@ -23,7 +23,9 @@ QueuePair::QueuePair(const Parts& parts, wire::Service service)
       service_(service),
       pace_timer_(make_timer(QpTimer::pace)) {}
 
-Timer QueuePair::make_timer(QpTimer timer) const { return {adapter_, Adapter::timer_id(number_, timer)}; }
+Timer QueuePair::make_timer(QpTimer timer) const {
+    return {adapter_, Adapter::timer_id(number_, timer)};
+}
 
 int QueuePair::modify(const ibv_qp_attr& wanted, unsigned mask) {
     const ibv_qp_state from = state();
@@ -76,7 +78,7 @@ void QueuePair::on_timer(QpTimer timer) {
 }
 
 bool QueuePair::pace_allows() {
-    if (!rate_limit_ || next_send_ <= adapter_.now()) return true;
+    if (next_send_ <= adapter_.now()) return true;
     pace_timer_.set(next_send_);
     return false;
 }
@@ -99,8 +101,8 @@ PacketPtr QueuePair::new_packet(const ibv_ah_attr& to, Qpn destination, uint8_t 
     wire::Headers& headers = packet->headers;
     headers.lrh = {Lid{to.dlid}, adapter_.lid(), 0, to.sl};
     if (to.is_global != 0) {
-        wire::Grh& grh = headers.grh.emplace(wire::Grh{adapter_.gid(), {}, to.grh.flow_label, to.grh.traffic_class,
-                                                       to.grh.hop_limit});
+        wire::Grh& grh = headers.grh.emplace(
+            wire::Grh{adapter_.gid(), {}, to.grh.flow_label, to.grh.traffic_class, to.grh.hop_limit});
         std::copy_n(std::begin(to.grh.dgid.raw), grh.destination.size(), grh.destination.begin());
     }
     headers.bth.opcode = opcode;

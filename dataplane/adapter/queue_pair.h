@@ -38,6 +38,9 @@ public:
     /// Spaces packets so that they, headers included, take no more than this.
     void limit_rate(Rate rate) { rate_limit_ = rate; }
 
+    /// Sends no request before this time.
+    void hold_until(Time time) { next_send_ = time; }
+
     [[nodiscard]] Qpn number() const { return number_; }
     [[nodiscard]] wire::Service service() const { return service_; }
     [[nodiscard]] const ibv_qp_attr& attributes() const { return attributes_; }

@@ -44,6 +44,8 @@ void ReliableQueuePair::flush_taken() {
     responder_.flush();
 }
 
-void ReliableQueuePair::schedule_sends() { adapter().schedule(requester_); }
+void ReliableQueuePair::schedule_sends() {
+    adapter().schedule(requester_);
+}
 
 }  // namespace fabemu

@@ -23,13 +23,17 @@ unsigned access_needed(Operation operation) {
     }
 }
 
-bool is_atomic(const wire::Headers& headers) { return headers.info().has(wire::kAtomicEth); }
+bool is_atomic(const wire::Headers& headers) {
+    return headers.info().has(wire::kAtomicEth);
+}
 
 Sge remote_range(const wire::Headers& headers) {
     return {headers.reth.address, is_atomic(headers) ? kAtomicSize : headers.reth.length, headers.reth.rkey};
 }
 
-constexpr uint8_t nak(Aeth::Nak code) { return uint8_t{Aeth::kNak} | code; }
+constexpr uint8_t nak(Aeth::Nak code) {
+    return uint8_t{Aeth::kNak} | code;
+}
 
 }  // namespace
 
@@ -111,7 +115,8 @@ Responder::Verdict Responder::place(Packet& request) {
         offset_ = 0;
         target_ = remote_range(headers);
     }
-    const std::span<const Sge> list = is_send ? std::span<const Sge>(receive_->list) : std::span<const Sge>(&target_, 1);
+    const std::span<const Sge> list =
+        is_send ? std::span<const Sge>(receive_->list) : std::span<const Sge>(&target_, 1);
     const unsigned access = is_send ? IBV_ACCESS_LOCAL_WRITE : IBV_ACCESS_REMOTE_WRITE;
     // Data is in memory before an acknowledgement or a completion can say so.
     if (!scatter_.add(qp_.dma(), list, offset_, std::move(request.payload), request.payload_size, access) ||
@@ -166,7 +171,8 @@ Responder::Verdict Responder::execute_atomic(const Packet& request) {
     }
     ++msn_;
     if (recent_atomics_.size() == kMaxReadsInFlight) recent_atomics_.erase(recent_atomics_.begin());
-    responses_.add(recent_atomics_.emplace_back(Response{Operation::atomic_ack, expected_++, positive(), {}, original}));
+    responses_.add(
+        recent_atomics_.emplace_back(Response{Operation::atomic_ack, expected_++, positive(), {}, original}));
     return Verdict::ok;
 }
 
@@ -229,7 +235,9 @@ void Responder::on_gap() {
     acknowledge(expected_, nak(Aeth::kSequenceError));
 }
 
-void Responder::acknowledge(uint64_t psn, uint8_t syndrome) { responses_.add({Operation::ack, psn, {syndrome, msn_}}); }
+void Responder::acknowledge(uint64_t psn, uint8_t syndrome) {
+    responses_.add({Operation::ack, psn, {syndrome, msn_}});
+}
 
 void Responder::flush() {
     if (receive_) qp_.owner().complete_receive({receive_->id, IBV_WC_WR_FLUSH_ERR, IBV_WC_RECV});

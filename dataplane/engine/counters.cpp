@@ -13,10 +13,18 @@ constexpr bool reasons_are_in_order() {
 static_assert(reasons_are_in_order());
 
 constexpr std::array<std::string_view, 12> kErrorCounters{
-    "SymbolErrorCounter",       "LinkErrorRecoveryCounter",     "LinkDownedCounter",
-    "PortRcvErrors",            "PortRcvRemotePhysicalErrors",  "PortRcvSwitchRelayErrors",
-    "PortXmitDiscards",         "PortXmitConstraintErrors",     "PortRcvConstraintErrors",
-    "LocalLinkIntegrityErrors", "ExcessiveBufferOverrunErrors", "VL15Dropped",
+    "SymbolErrorCounter",
+    "LinkErrorRecoveryCounter",
+    "LinkDownedCounter",
+    "PortRcvErrors",
+    "PortRcvRemotePhysicalErrors",
+    "PortRcvSwitchRelayErrors",
+    "PortXmitDiscards",
+    "PortXmitConstraintErrors",
+    "PortRcvConstraintErrors",
+    "LocalLinkIntegrityErrors",
+    "ExcessiveBufferOverrunErrors",
+    "VL15Dropped",
 };
 
 }  // namespace

@@ -59,7 +59,9 @@ inline constexpr std::array<DropInfo, 18> kDropReasons{{
     {Drop::no_receive, "no-receive", "", "a datagram found no receive posted"},
 }};
 
-constexpr const DropInfo& describe(Drop reason) { return kDropReasons.at(static_cast<size_t>(reason)); }
+constexpr const DropInfo& describe(Drop reason) {
+    return kDropReasons.at(static_cast<size_t>(reason));
+}
 
 using DropCounts = std::map<Drop, uint64_t>;
 

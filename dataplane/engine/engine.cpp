@@ -22,6 +22,8 @@ size_t Engine::run_until(Time limit, size_t budget) {
     return count;
 }
 
-bool Engine::step() { return !events_.empty() && run_until(next_event()) > 0; }
+bool Engine::step() {
+    return !events_.empty() && run_until(next_event()) > 0;
+}
 
 }  // namespace fabemu

@@ -24,6 +24,8 @@ LinkSpeed LinkSpeed::at(Rate rate) {
     return nearest;
 }
 
-std::string LinkSpeed::name() const { return std::to_string(width->lanes).append("x").append(lane->name); }
+std::string LinkSpeed::name() const {
+    return std::to_string(width->lanes).append("x").append(lane->name);
+}
 
 }  // namespace fabemu

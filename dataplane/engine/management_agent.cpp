@@ -16,7 +16,9 @@ constexpr uint16_t kOk = UMAD_STATUS_SUCCESS;
 constexpr uint16_t kUnsupported = UMAD_STATUS_ATTR_NOT_SUPPORTED;
 constexpr uint16_t kInvalid = UMAD_STATUS_INVALID_ATTR_VALUE;
 
-void clear(ByteSpan data) { std::fill(data.begin(), data.end(), 0); }
+void clear(ByteSpan data) {
+    std::fill(data.begin(), data.end(), 0);
+}
 
 }  // namespace
 
@@ -76,7 +78,8 @@ ManagementAgent::Status ManagementAgent::node_info(const Request& request) {
     set(data, field::kClassVersion, 1);
     set(data, field::kType, table_ != nullptr ? field::kSwitch : field::kAdapter);
     set(data, field::kPorts, node_.port_count());
-    for (const wire::Field guid : {field::kSystemGuid, field::kNodeGuid, field::kPortGuid}) set(data, guid, node_.guid());
+    for (const wire::Field guid : {field::kSystemGuid, field::kNodeGuid, field::kPortGuid})
+        set(data, guid, node_.guid());
     set(data, field::kPartitionCap, 1);
     set(data, field::kLocalPort, request.arrival);
     set(data, field::kVendor, kVendorId);
@@ -110,8 +113,8 @@ ManagementAgent::Status ManagementAgent::set_port_info(Port& port, ByteView data
 
     // Zero means "no change". Otherwise a manager moves a port one step, from Init to Armed or from Armed to Active.
     const auto state = get<uint8_t>(data, field::kState);
-    const bool steps_up = state == raw(settings.state) + 1 && state >= raw(PortState::armed) &&
-                          state <= raw(PortState::active);
+    const bool steps_up =
+        state == raw(settings.state) + 1 && state >= raw(PortState::armed) && state <= raw(PortState::active);
     const auto vls = get<unsigned>(data, field::kOperationalVls);
     const auto mtu = get<unsigned>(data, field::kNeighborMtu);
     if (state != 0 && !steps_up) return kInvalid;
@@ -183,7 +186,8 @@ ManagementAgent::Status ManagementAgent::forwarding_block(const Request& request
         ports.resize(std::max(ports.size(), first + request.data.size()), kNoPort);
         std::copy(request.data.begin(), request.data.end(), &ports[first]);
     }
-    for (size_t i = 0; i < request.data.size(); ++i) request.data[i] = first < ports.size() ? ports[first + i] : kNoPort;
+    for (size_t i = 0; i < request.data.size(); ++i)
+        request.data[i] = first < ports.size() ? ports[first + i] : kNoPort;
     return kOk;
 }
 

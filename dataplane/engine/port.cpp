@@ -9,8 +9,11 @@ void Port::connect(Port& a, Port& b, const LinkSpec& link) {
     if (link.delay <= Time::zero()) throw std::invalid_argument("a link's delay must be above zero");
     a.attach(b, link);
     b.attach(a, link);
-    a.on_link_up();
-    b.on_link_up();
+}
+
+void Port::train() {
+    settings_.state = PortState::init;
+    on_link_up();
 }
 
 void Port::attach(Port& peer, const LinkSpec& link) {
@@ -20,7 +23,6 @@ void Port::attach(Port& peer, const LinkSpec& link) {
     peer_number_ = peer.number_;
     peer_cuts_through_ = peer.node_.cuts_through();
     flight_ = link.delay + peer.node_.latency();
-    settings_.state = PortState::init;
 }
 
 uint64_t Port::xmit_wait() const {

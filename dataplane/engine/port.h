@@ -39,8 +39,10 @@ public:
     Port& operator=(const Port&) = delete;
     virtual ~Port() = default;
 
-    /// Cables two ports, which train to Init.
     static void connect(Port& a, Port& b, const LinkSpec& link);
+
+    /// Brings a cabled port up to Init.
+    void train();
 
     [[nodiscard]] Node& node() const { return node_; }
     [[nodiscard]] PortNumber number() const { return number_; }

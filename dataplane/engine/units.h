@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <cmath>
 #include <compare>
 #include <cstdint>
 
@@ -16,10 +17,14 @@ using std::chrono_literals::operator""us;
 using std::chrono_literals::operator""ms;
 using std::chrono_literals::operator""s;
 
-constexpr double in_microseconds(Time time) { return static_cast<double>(time.count()) / 1e6; }
+constexpr double in_microseconds(Time time) {
+    return static_cast<double>(time.count()) / 1e6;
+}
 
 /// InfiniBand writes its timeouts and lifetimes as n, for 4.096 us x 2^n.
-constexpr Time timeout_from_code(unsigned code) { return Time(int64_t{4'096'000} << code); }
+constexpr Time timeout_from_code(unsigned code) {
+    return Time(int64_t{4'096'000} << code);
+}
 
 struct Bytes {
     uint64_t count = 0;
@@ -31,7 +36,7 @@ public:
     constexpr Rate() = default;
 
     /// At least 1 Mb/s.
-    static constexpr Rate from_gbps(double gbps) { return Rate(static_cast<uint64_t>(gbps * 1e6) * 1000); }
+    static Rate from_gbps(double gbps) { return Rate(static_cast<uint64_t>(std::llround(gbps * 1e6)) * 1000); }
 
     [[nodiscard]] constexpr double gbps() const { return static_cast<double>(bits_per_second_) / 1e9; }
 

@@ -71,7 +71,9 @@ void IbPort::note_loss(Vl vl) {
     out_of_step_ |= mask_of(vl);
 }
 
-void IbPort::on_credit_refresh() { credits_due_ |= std::exchange(out_of_step_, 0); }
+void IbPort::on_credit_refresh() {
+    credits_due_ |= std::exchange(out_of_step_, 0);
+}
 
 void IbPort::discard(PacketPtr packet, Drop reason) {
     count_drop(reason);

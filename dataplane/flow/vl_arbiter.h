@@ -10,7 +10,9 @@ namespace fabemu {
 /// Bit n stands for VL n.
 using VlMask = uint16_t;
 
-constexpr VlMask mask_of(Vl vl) { return static_cast<VlMask>(1U << vl); }
+constexpr VlMask mask_of(Vl vl) {
+    return static_cast<VlMask>(1U << vl);
+}
 
 class VlArbiter {
 public:

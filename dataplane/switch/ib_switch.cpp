@@ -50,7 +50,9 @@ void IbSwitch::handle(const Event& event) {
     serve(number);
 }
 
-void IbSwitch::serve(PortNumber number) { port(number).serve(Lanes(*this, number)); }
+void IbSwitch::serve(PortNumber number) {
+    port(number).serve(Lanes(*this, number));
+}
 
 void IbSwitch::on_arrival(PortNumber input, PacketPtr packet) {
     if (port(input).admit(*packet)) forward(std::move(packet));

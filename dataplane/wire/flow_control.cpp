@@ -12,7 +12,9 @@ constexpr Field kVl{16, 4};
 constexpr Field kFccl{20, 12};
 constexpr Field kCrc{32, 16};
 
-uint16_t crc_low_byte_first(ByteView bytes) { return __builtin_bswap16(variant_crc(bytes.first(kCrc.first_byte()))); }
+uint16_t crc_low_byte_first(ByteView bytes) {
+    return __builtin_bswap16(variant_crc(bytes.first(kCrc.first_byte())));
+}
 
 }  // namespace
 

@@ -41,7 +41,9 @@ constexpr Gid make_gid(uint64_t prefix, Guid guid) {
 }
 
 /// Management attributes and verbs both write an MTU as 1 (256 bytes) to 5 (4096).
-constexpr uint32_t mtu_from_code(unsigned code) { return 128U << code; }
+constexpr uint32_t mtu_from_code(unsigned code) {
+    return 128U << code;
+}
 constexpr uint8_t mtu_code(uint32_t bytes) {
     uint8_t code = 1;
     while (mtu_from_code(code) < bytes) ++code;

@@ -86,7 +86,9 @@ inline constexpr std::array<OpcodeInfo, 256> kOpcodes = [] {
     return t;
 }();
 
-constexpr Service service_of(uint8_t opcode) { return static_cast<Service>(opcode & 0xE0); }
+constexpr Service service_of(uint8_t opcode) {
+    return static_cast<Service>(opcode & 0xE0);
+}
 
 /// The opcode for a packet of a message. Immediate data travels in the last packet only.
 constexpr uint8_t opcode_for(Service service, Operation operation, Position place, bool immediate = false) {

@@ -29,12 +29,18 @@ constexpr Field kDrSlid{256, 16};
 constexpr Field kDrDlid{272, 16};
 
 constexpr unsigned kMaxHops = 63;
-constexpr Field initial_path(unsigned hop) { return {(128 + hop) * 8, 8}; }
-constexpr Field return_path(unsigned hop) { return {(192 + hop) * 8, 8}; }
+constexpr Field initial_path(unsigned hop) {
+    return {(128 + hop) * 8, 8};
+}
+constexpr Field return_path(unsigned hop) {
+    return {(192 + hop) * 8, 8};
+}
 
 constexpr size_t kDataSize = 64;
 using Data = std::array<uint8_t, kDataSize>;
-constexpr ByteSpan data(ByteSpan mad) { return mad.subspan(64, kDataSize); }
+constexpr ByteSpan data(ByteSpan mad) {
+    return mad.subspan(64, kDataSize);
+}
 }  // namespace smp
 
 namespace node_info {
@@ -93,7 +99,9 @@ constexpr uint8_t kPolling = 2;
 constexpr uint8_t kLinkUp = 5;
 
 /// A number of data VLs is written as 1 to 5, for 1, 2, 4, 8 and 15.
-constexpr uint8_t vls_from_code(unsigned code) { return code >= 5 ? 15 : static_cast<uint8_t>(1U << (code - 1)); }
+constexpr uint8_t vls_from_code(unsigned code) {
+    return code >= 5 ? 15 : static_cast<uint8_t>(1U << (code - 1));
+}
 constexpr uint8_t vls_code(unsigned vls) {
     uint8_t code = 1;
     while (code < 5 && vls_from_code(code) < vls) ++code;
@@ -102,15 +110,21 @@ constexpr uint8_t vls_code(unsigned vls) {
 }  // namespace port_info
 
 namespace sl_to_vl {
-constexpr Field lane(unsigned sl) { return {sl * 4, 4}; }
+constexpr Field lane(unsigned sl) {
+    return {sl * 4, 4};
+}
 // On a switch the modifier is input << 8 | output, and these bits stand for every port.
 constexpr uint32_t kAllOutputs = 1U << 16;
 constexpr uint32_t kAllInputs = 1U << 17;
 }  // namespace sl_to_vl
 
 namespace vl_arbitration {
-constexpr Field lane(unsigned entry) { return {entry * 16 + 4, 4}; }
-constexpr Field weight(unsigned entry) { return {entry * 16 + 8, 8}; }
+constexpr Field lane(unsigned entry) {
+    return {entry * 16 + 4, 4};
+}
+constexpr Field weight(unsigned entry) {
+    return {entry * 16 + 8, 8};
+}
 // The modifier is block << 16 | port.
 constexpr uint32_t kLowBlock = 1;
 constexpr uint32_t kHighBlock = 3;

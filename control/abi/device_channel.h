@@ -1,0 +1,107 @@
+// The messages on the SOCK_SEQPACKET connection that each open device has to its lab.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cstdio>
+#include <cstring>
+#include <span>
+
+#include "control/abi/lab_files.h"
+#include "control/abi/unique_fd.h"
+
+namespace fabemu::abi {
+
+/// Changes with any of the structures in control/abi.
+constexpr uint32_t kVersion = 1;
+
+enum class RequestKind : uint32_t {
+    open,     ///< an OpenRequest, with the process's mem and maps files; answered with the shared file
+    command,  ///< the bytes that were written to the device, and the descriptor that they name, if any
+    wake,     ///< a doorbell was rung while the lab slept; not answered
+};
+
+struct OpenRequest {
+    uint32_t version = kVersion;
+    uint32_t device = 0;
+    HostName host{};
+};
+
+/// The command's response follows. A descriptor comes along if the response has one, which is then its first word.
+struct ReplyHeader {
+    int32_t error = 0;
+};
+
+constexpr size_t kMaxBody = 1024;
+constexpr size_t kMaxDescriptors = 2;
+
+template <class Header>
+struct Message {
+    Header header{};
+    std::array<uint8_t, kMaxBody> body{};
+    size_t size = 0;  ///< of the body
+    std::array<UniqueFd, kMaxDescriptors> descriptors;
+};
+
+// These go straight to the kernel, past the preload library's own hooks, and return false with errno set.
+
+template <class Header>
+bool send_message(int socket, Header header, std::span<const uint8_t> body, std::span<const int> fds, int flags) {
+    std::array<iovec, 2> parts{{{&header, sizeof header}, {const_cast<uint8_t*>(body.data()), body.size()}}};
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(kMaxDescriptors * sizeof(int))> control{};
+    msghdr message{nullptr, 0, parts.data(), parts.size()};
+    if (!fds.empty()) {
+        message.msg_control = control.data();
+        message.msg_controllen = CMSG_SPACE(fds.size_bytes());
+        cmsghdr* rights = CMSG_FIRSTHDR(&message);
+        *rights = {CMSG_LEN(fds.size_bytes()), SOL_SOCKET, SCM_RIGHTS};
+        std::memcpy(CMSG_DATA(rights), fds.data(), fds.size_bytes());
+    }
+    return TEMP_FAILURE_RETRY(syscall(SYS_sendmsg, socket, &message, flags | MSG_NOSIGNAL)) >= 0;
+}
+
+template <class Header>
+bool receive_message(int socket, Message<Header>& into, int flags) {
+    std::array<iovec, 2> parts{{{&into.header, sizeof into.header}, {into.body.data(), into.body.size()}}};
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(kMaxDescriptors * sizeof(int))> control{};
+    msghdr message{nullptr, 0, parts.data(), parts.size(), control.data(), control.size()};
+    const long size = TEMP_FAILURE_RETRY(syscall(SYS_recvmsg, socket, &message, flags | MSG_CMSG_CLOEXEC));
+    if (size < 0) return false;
+    if (const cmsghdr* rights = CMSG_FIRSTHDR(&message); rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
+        std::array<int, kMaxDescriptors> fds{-1, -1};
+        std::memcpy(fds.data(), CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
+        for (size_t i = 0; i < fds.size(); ++i) into.descriptors[i].reset(fds[i]);
+    }
+    if (static_cast<size_t>(size) < sizeof into.header || (message.msg_flags & MSG_TRUNC) != 0) {
+        errno = EIO;  // also the end of the connection
+        return false;
+    }
+    into.size = size - sizeof into.header;
+    return true;
+}
+
+/// A socket in a folder, reached through a descriptor of the folder because a socket's path is at most 107 bytes.
+class SocketPath {
+public:
+    SocketPath(const char* folder, const char* name)
+        : folder_(static_cast<int>(syscall(SYS_openat, AT_FDCWD, folder, O_PATH | O_DIRECTORY | O_CLOEXEC))) {
+        std::snprintf(address_.sun_path, sizeof address_.sun_path, "/proc/self/fd/%d/%s", folder_.get(), name);
+    }
+
+    [[nodiscard]] UniqueFd connect(int type) const { return open(type, SYS_connect); }
+    [[nodiscard]] UniqueFd bind(int type) const { return open(type, SYS_bind); }
+
+private:
+    [[nodiscard]] UniqueFd open(int type, long call) const {
+        UniqueFd socket(static_cast<int>(syscall(SYS_socket, AF_UNIX, type | SOCK_CLOEXEC, 0)));
+        if (socket && TEMP_FAILURE_RETRY(syscall(call, socket.get(), &address_, sizeof address_)) != 0) socket.reset();
+        return socket;
+    }
+
+    UniqueFd folder_;
+    sockaddr_un address_{AF_UNIX};
+};
+
+}  // namespace fabemu::abi

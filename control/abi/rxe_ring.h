@@ -1,0 +1,55 @@
+// A ring in the layout of the rxe provider, seen from the kernel's side. The indices that a program writes are masked,
+// and the ring's own geometry is never read back from shared memory.
+#pragma once
+
+// clang-format off
+#include <netinet/in.h>  // before the kernel's header, which otherwise defines the same types
+#include <rdma/rdma_user_rxe.h>
+// clang-format on
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace fabemu::abi {
+
+class RxeRing {
+public:
+    RxeRing(void* memory, uint32_t log2_slot_size, uint32_t index_mask)
+        : head_(static_cast<rxe_queue_buf*>(memory)), log2_slot_size_(log2_slot_size), mask_(index_mask) {}
+
+    /// One slot always stays empty.
+    [[nodiscard]] uint32_t capacity() const { return mask_; }
+    [[nodiscard]] uint32_t after(uint32_t index) const { return (index + 1) & mask_; }
+
+    [[nodiscard]] uint32_t producer() const { return load(head_->producer_index); }
+    [[nodiscard]] uint32_t consumer() const { return load(head_->consumer_index); }
+    void set_producer(uint32_t index) {
+        std::atomic_ref(head_->producer_index).store(index, std::memory_order_release);
+    }
+    void set_consumer(uint32_t index) {
+        std::atomic_ref(head_->consumer_index).store(index, std::memory_order_release);
+    }
+
+    [[nodiscard]] std::span<uint8_t> slot(uint32_t index) const {
+        return {head_->data + (size_t{index} << log2_slot_size_), size_t{1} << log2_slot_size_};
+    }
+
+private:
+    [[nodiscard]] uint32_t load(uint32_t& index) const {
+        return std::atomic_ref(index).load(std::memory_order_acquire) & mask_;
+    }
+
+    rxe_queue_buf* head_;
+    uint32_t log2_slot_size_;
+    uint32_t mask_;
+};
+
+// Where a request's list or inline data starts. sizeof will not do: under C++ some versions of the kernel's header
+// give the flexible array in front of it a size.
+constexpr size_t kDmaInfoSize = offsetof(rxe_dma_info, reserved) + sizeof(uint32_t);
+constexpr size_t kSendDataOffset = offsetof(rxe_send_wqe, dma) + kDmaInfoSize;
+constexpr size_t kReceiveDataOffset = offsetof(rxe_recv_wqe, dma) + kDmaInfoSize;
+
+}  // namespace fabemu::abi

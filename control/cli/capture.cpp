@@ -1,0 +1,111 @@
+// fabemu capture
+#include <fmt/core.h>
+#include <sys/socket.h>
+
+#include "control/cli/command.h"
+#include "control/cli/interrupt.h"
+#include "control/lab/client.h"
+#include "control/lab/lab_folder.h"
+#include "control/run/run.h"
+#include "control/topology/input_error.h"
+#include "control/topology/quantity.h"
+
+namespace fabemu::cli {
+namespace {
+
+template <class Parser>
+auto parse_option(const char* name, const std::string& text, Parser parser) {
+    try {
+        return parser(text);
+    } catch (const InputError& error) {
+        throw InputError("{}: {}", name, error.what());
+    }
+}
+
+class Capture final : public Command {
+    void declare(Arguments& arguments) override {
+        arguments.required("NODE", node_, "One end of the link; NODE:PORT picks one of several cables");
+        arguments.required("PEER", peer_, "The other end");
+        arguments.required("-w,--write", file_, "The pcap file or pipe; - is standard output");
+        arguments.optional("-c,--count", "N", count_, "Stop after so many packets");
+        arguments.optional("--duration", "TIME", duration_, "Stop after this much wall time, such as 5s");
+        arguments.lab(lab_);
+    }
+
+    int run() override {
+        if (!count_.empty())
+            limit_ = parse_option("--count", count_, [](auto& text) { return parse_integer(text, 1, UINT64_MAX); });
+        const Time duration = duration_.empty() ? kNever : parse_option("--duration", duration_, parse_time);
+        if (file_ == "-" && isatty(STDOUT_FILENO) != 0)
+            throw InputError("a capture is not for a terminal; pipe it on, or give -w a file");
+        std::signal(SIGPIPE, SIG_IGN);
+
+        LabClient lab(pick_lab(lab_));
+        lab.request({{"request", "capture"}, {"node", node_}, {"peer", peer_}});
+        PcapWriter writer = open_capture(file_);
+        Interrupt interrupt;
+        if (duration != kNever) deadline_ = WallClock::now() + std::chrono::ceil<WallClock::duration>(duration);
+        try {
+            writer.flush();
+            fmt::print(stderr, "Capturing between {} and {}. Ctrl-C stops.\n", node_, peer_);
+            copy_records(lab, writer, interrupt);
+        } catch (const std::system_error& error) {
+            if (error.code().value() != EPIPE) throw;
+            return 0;  // the reader has seen enough
+        }
+
+        const auto missed = lab.read_answer().at("missed").to_number<uint64_t>();
+        fmt::print(stderr, "{} packets captured.\n", written_);
+        if (missed == 0 || written_ == limit_) return 0;
+        fmt::print(stderr, "fabemu: {} packets are missing from the capture, because its reader stopped reading\n",
+                   missed);
+        return kFailed;
+    }
+
+    /// To stop, we close our half of the connection. The lab then sends what it still has, and says that it is all.
+    void copy_records(LabClient& lab, PcapWriter& writer, Interrupt& interrupt) {
+        constexpr unsigned kRecordsBetweenChecks = 256;
+        bool stopping = false;
+        for (unsigned turn = 0;; ++turn) {
+            if (!stopping && (!lab.has_buffered() || turn % kRecordsBetweenChecks == 0)) {
+                writer.flush();
+                const bool readable = lab.has_buffered() || wait(lab, interrupt);
+                stopping = interrupt.came() || written_ == limit_ || WallClock::now() >= deadline_;
+                if (stopping) shutdown(lab.fd(), SHUT_WR);
+                if (!readable) continue;
+            }
+            const ByteView record = lab.read_record();
+            if (record.empty()) return writer.flush();
+            if (written_ == limit_) continue;
+            writer.write(record);
+            ++written_;
+        }
+    }
+
+    /// True if the lab has sent something.
+    bool wait(const LabClient& lab, const Interrupt& interrupt) const {
+        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - WallClock::now()).count();
+        std::array<pollfd, 2> sources{{{lab.fd(), POLLIN, 0}, {interrupt.fd(), POLLIN, 0}}};
+        poll(sources.data(), sources.size(),
+             written_ == limit_ ? 0 : static_cast<int>(std::clamp<int64_t>(left, 0, INT32_MAX)));
+        return sources[0].revents != 0;
+    }
+
+    std::string node_;
+    std::string peer_;
+    std::string file_;
+    std::string count_;
+    std::string duration_;
+    std::string lab_;
+    uint64_t limit_ = UINT64_MAX;
+    uint64_t written_ = 0;
+    WallClock::time_point deadline_ = WallClock::time_point::max();
+};
+
+}  // namespace
+
+std::unique_ptr<Command> capture_command() {
+    return std::make_unique<Capture>();
+}
+
+}  // namespace fabemu::cli

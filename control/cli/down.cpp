@@ -1,0 +1,38 @@
+// fabemu down
+#include <fmt/core.h>
+
+#include "control/cli/command.h"
+#include "control/lab/client.h"
+#include "control/lab/lab_folder.h"
+
+namespace fabemu::cli {
+namespace {
+
+class Down final : public Command {
+    void declare(Arguments& arguments) override { arguments.lab(lab_); }
+
+    // Cleaning up after a lab that has died is no error, so that scripts can always end with this.
+    int run() override {
+        const std::string requested = requested_lab(lab_);
+        if (requested.empty() ? running_labs().empty() : !lab_is_running(requested)) {
+            if (const auto cleared = clear_dead_labs(requested); !cleared.empty()) {
+                for (const std::string& name : cleared) fmt::print("Lab '{}' had died; its files are removed.\n", name);
+                return 0;
+            }
+        }
+        const std::string lab = pick_lab(lab_);
+        take_down(lab);
+        fmt::print("Lab '{}' is down.\n", lab);
+        return 0;
+    }
+
+    std::string lab_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> down_command() {
+    return std::make_unique<Down>();
+}
+
+}  // namespace fabemu::cli

@@ -1,0 +1,61 @@
+// fabemu ls
+#include <fmt/core.h>
+
+#include "control/cli/command.h"
+#include "control/cli/text.h"
+#include "control/lab/client.h"
+#include "control/lab/lab_folder.h"
+
+namespace fabemu::cli {
+namespace {
+
+class Ls final : public Command {
+    void declare(Arguments& arguments) override {
+        arguments.optional("--lab", "NAME", lab_, "Only this lab");
+        arguments.json(json_);
+    }
+
+    int run() override {
+        constexpr int kPatienceMs = 5000;
+        json::array labs;
+        for (const std::string& name : lab_.empty() ? running_labs() : std::vector{pick_lab(lab_)}) {
+            try {
+                labs.push_back(LabClient(name, kPatienceMs).request({{"request", "status"}}));
+            } catch (const LabClient::Lost& lost) {
+                fmt::print(stderr, "fabemu: {}\n", lost.what());
+            }
+        }
+        if (json_) {
+            fmt::print("{}", pretty(json::object{{"labs", labs}}));
+        } else if (labs.empty()) {
+            fmt::print("No lab is running.\n");
+        } else {
+            print_table(labs);
+        }
+        return 0;
+    }
+
+    static void print_table(const json::array& labs) {
+        Table table({"LAB", "SPEC", ">SWITCHES", ">HOSTS", ">OPEN DEVICES", ">QPS", ">UP", ">SLOWDOWN", ">PID"});
+        for (const json::value& lab : labs) {
+            table.add({cell(lab.at("name")), cell(lab.at("spec")), cell(lab.at("switches")), cell(lab.at("hosts")),
+                       cell(lab.at("open_devices")), cell(lab.at("queue_pairs")),
+                       fmt::format("{:.0f} s", number_of(lab.at("uptime_s"))),
+                       fmt::format("{:.1f}x", number_of(lab.at("slowdown"))), cell(lab.at("pid"))});
+        }
+        fmt::print("{}", table.text());
+        for (const json::value& lab : labs)
+            fmt::print("{}", findings_text(lab.at("findings"), cell(lab.at("name")) + ": "));
+    }
+
+    std::string lab_;
+    bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> ls_command() {
+    return std::make_unique<Ls>();
+}
+
+}  // namespace fabemu::cli

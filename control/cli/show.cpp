@@ -1,0 +1,128 @@
+// fabemu show
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "control/cli/command.h"
+#include "control/cli/text.h"
+#include "control/lab/client.h"
+#include "control/lab/lab_folder.h"
+#include "control/topology/input_error.h"
+
+namespace fabemu::cli {
+namespace {
+
+std::string peer_of(const json::value& port) {
+    return port.at("peer").is_null() ? "-" : fmt::format("{}:{}", cell(port.at("peer")), cell(port.at("peer_port")));
+}
+
+std::string ports_text(const json::value& view) {
+    Table table({"NODE", ">PORT", ">LID", "STATE", "SPEED", ">GB/S", ">MTU", ">VLS", "PEER"});
+    for (const json::value& port : view.at("ports").as_array()) {
+        table.add({cell(port.at("node")), cell(port.at("port")), cell(port.at("lid")), cell(port.at("state")),
+                   cell(port.at("speed")), fmt::format("{:.5g}", number_of(port.at("gbps"))), cell(port.at("mtu")),
+                   cell(port.at("vls")), peer_of(port)});
+    }
+    return table.text();
+}
+
+std::string counters_text(const json::value& view) {
+    Table table({"NODE", ">PORT", "PEER", ">PortXmitData", ">PortRcvData", ">PortXmitPkts", ">PortRcvPkts",
+                 ">PortXmitWait", "DROPS"});
+    for (const json::value& port : view.at("ports").as_array()) {
+        table.add({cell(port.at("node")), cell(port.at("port")), peer_of(port), cell(port.at("PortXmitData")),
+                   cell(port.at("PortRcvData")), cell(port.at("PortXmitPkts")), cell(port.at("PortRcvPkts")),
+                   cell(port.at("PortXmitWait")), counts_text(port.at("drops"))});
+    }
+    std::string text = table.text() + "Data is counted in words of 4 bytes. --json has the error counters too.\n";
+    for (const json::value& adapter : view.at("adapters").as_array()) {
+        json::object moved;
+        for (const auto& counter : adapter.as_object()) {
+            if (counter.value().is_number() && number_of(counter.value()) != 0) moved[counter.key()] = counter.value();
+        }
+        if (!moved.empty()) text += fmt::format("{}: {}\n", cell(adapter.at("node")), counts_text(moved));
+    }
+    return text;
+}
+
+std::string routes_text(const json::value& view) {
+    if (view.at("routing").is_null()) return "No routes: this lab has no subnet manager.\n";
+    Table table({"SWITCH", ">LID", "DESTINATION", ">PORT", "NEXT"});
+    for (const json::value& route : view.at("routes").as_array()) {
+        table.add({cell(route.at("switch")), cell(route.at("lid")), cell(route.at("destination")),
+                   cell(route.at("port")), cell(route.at("peer"))});
+    }
+    return table.text() + fmt::format("Routed by {}.\n", cell(view.at("routing")));
+}
+
+std::string path_text(const json::value& view) {
+    std::vector<std::string> nodes;
+    for (const json::value& node : view.at("nodes").as_array()) nodes.push_back(cell(node));
+    Table table({"FROM", "TO", ">GB/S", ">DELAY US"});
+    for (const json::value& link : view.at("links").as_array()) {
+        table.add({fmt::format("{}:{}", cell(link.at("node")), cell(link.at("port"))), peer_of(link),
+                   fmt::format("{:.5g}", number_of(link.at("gbps"))), cell(link.at("delay_us"))});
+    }
+    return fmt::format("{}{}\n\n{}", fmt::join(nodes, " -> "),
+                       view.at("arrives") == true ? "" : ", where the route ends", table.text());
+}
+
+std::string all_flows_text(const json::value& view) {
+    const json::object& flows = view.at("flows").as_object();
+    return flows.empty() ? "This lab has no built-in traffic.\n" : flows_text(flows, flows.size());
+}
+
+struct View {
+    const char* name;
+    std::string (*text)(const json::value&);
+};
+
+constexpr std::array<View, 5> kViews{{{"ports", ports_text},
+                                      {"counters", counters_text},
+                                      {"routes", routes_text},
+                                      {"path", path_text},
+                                      {"flows", all_flows_text}}};
+
+class Show final : public Command {
+    void declare(Arguments& arguments) override {
+        arguments.required("WHAT", what_,
+                           "ports [NODE...], counters [NODE...], routes [SWITCH...], path FROM TO, or flows");
+        arguments.repeated("NAMES", "", names_, "Hosts or switches; by default all");
+        arguments.lab(lab_);
+        arguments.json(json_);
+    }
+
+    int run() override {
+        const auto* view =
+            std::find_if(kViews.begin(), kViews.end(), [&](const View& each) { return each.name == what_; });
+        if (view == kViews.end()) {
+            std::vector<std::string> known;
+            known.reserve(kViews.size());
+            for (const View& each : kViews) known.emplace_back(each.name);
+            throw InputError("cannot show '{}'; {}", what_, suggest(what_, known));
+        }
+        if (what_ == "path" && names_.size() != 2)
+            throw InputError("a path has two ends, as in 'fabemu show path h0 h15'");
+        if (what_ == "flows" && !names_.empty())
+            throw InputError("unexpected '{}': 'show flows' takes no names", names_.front());
+
+        const json::value shown =
+            LabClient(pick_lab(lab_))
+                .request({{"request", "show"}, {"what", what_}, {"names", json::array(names_.begin(), names_.end())}});
+        fmt::print("{}", json_ ? pretty(shown) : view->text(shown));
+        return 0;
+    }
+
+    std::string what_;
+    std::vector<std::string> names_;
+    std::string lab_;
+    bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> show_command() {
+    return std::make_unique<Show>();
+}
+
+}  // namespace fabemu::cli

@@ -1,0 +1,42 @@
+// Options become changes to the scenario, before it is validated.
+#include "control/cli/spec_arguments.h"
+
+#include <fmt/format.h>
+
+#include "control/lab/installation.h"
+#include "control/run/result.h"
+
+namespace fabemu::cli {
+
+void SpecArguments::declare(Arguments& arguments) {
+    arguments.required("SPEC", spec_, "A scenario file, a shipped scenario, or a generator such as fat-tree:k=4");
+    arguments.optional("--mode", "ib", mode_, "The kind of fabric");
+    arguments.optional("--seed", "N", seed_, "The seed of all that is random");
+    arguments.repeated("--set", "KEY=VALUE", assignments_, "Set a dotted scenario key, such as link.rate=100Gbps");
+}
+
+Scenario SpecArguments::load() const {
+    std::vector<Override> overrides;
+    overrides.reserve(assignments_.size() + 2);
+    for (const std::string& assignment : assignments_) overrides.push_back({assignment, "--set " + assignment});
+    if (!mode_.empty()) overrides.push_back({"mode=" + mode_, "--mode " + mode_});
+    if (!seed_.empty()) overrides.push_back({"seed=" + seed_, "--seed " + seed_});
+    Scenario scenario = load_scenario(spec_, overrides, shipped_scenarios());
+    validate_expectations(scenario);
+    for (const std::string& warning : scenario.warnings) fmt::print(stderr, "fabemu: warning: {}\n", warning);
+    return scenario;
+}
+
+Scenario SpecArguments::load_for_lab() const {
+    Scenario scenario = load();
+    std::vector<std::string_view> unused;
+    if (scenario.duration) unused.emplace_back("'duration'");
+    if (!scenario.expectations.empty()) unused.emplace_back("'expect'");
+    if (!unused.empty()) {
+        fmt::print(stderr, "fabemu: warning: only 'fabemu run' acts on {}; this lab stays up until it is taken down\n",
+                   fmt::join(unused, " and "));
+    }
+    return scenario;
+}
+
+}  // namespace fabemu::cli

@@ -1,0 +1,42 @@
+// fabemu sweep
+#include <fmt/core.h>
+
+#include "control/cli/command.h"
+#include "control/cli/text.h"
+#include "control/lab/client.h"
+#include "control/lab/lab_folder.h"
+
+namespace fabemu::cli {
+namespace {
+
+class Sweep final : public Command {
+    void declare(Arguments& arguments) override {
+        arguments.lab(lab_);
+        arguments.json(json_);
+    }
+
+    int run() override {
+        const json::value found = LabClient(pick_lab(lab_)).request({{"request", "sweep"}});
+        for (const json::value& failure : found.at("failures").as_array())
+            fmt::print(stderr, "fabemu: {}\n", cell(failure));
+        if (json_) {
+            fmt::print("{}", pretty(found));
+        } else {
+            fmt::print("The subnet manager found {}, {} and {}.\n", counted(found.at("switches"), "switch", "switches"),
+                       counted(found.at("adapters"), "adapter", "adapters"),
+                       counted(found.at("links"), "link", "links"));
+        }
+        return found.at("failures").as_array().empty() ? 0 : kFailed;
+    }
+
+    std::string lab_;
+    bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> sweep_command() {
+    return std::make_unique<Sweep>();
+}
+
+}  // namespace fabemu::cli

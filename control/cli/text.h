@@ -1,0 +1,35 @@
+// Tables and lists for people, made from the same JSON that --json prints.
+#pragma once
+
+#include "control/insight/json.h"
+
+namespace fabemu::cli {
+
+class Table {
+public:
+    /// A heading that starts with '>' is of a column that is aligned to the right.
+    explicit Table(std::vector<std::string> headings);
+
+    void add(std::vector<std::string> row) { rows_.push_back(std::move(row)); }
+    [[nodiscard]] std::string text() const;
+
+private:
+    std::vector<bool> right_;
+    std::vector<std::vector<std::string>> rows_;
+};
+
+/// A string without its quotes, a number in its shortest form, and "-" for null.
+std::string cell(const json::value& value);
+
+/// "1 switch", "2 switches".
+std::string counted(const json::value& count, std::string_view one, std::string_view many);
+
+/// "name 3, other 1" from an object of counts; empty if it is.
+std::string counts_text(const json::value& counts);
+
+/// The first `limit` flows, and a summary of all if there are more.
+std::string flows_text(const json::object& flows, size_t limit);
+
+std::string findings_text(const json::value& findings, std::string_view prefix);
+
+}  // namespace fabemu::cli

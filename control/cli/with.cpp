@@ -1,0 +1,63 @@
+// fabemu with
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "control/cli/spec_arguments.h"
+#include "control/cli/text.h"
+#include "control/lab/background_lab.h"
+#include "control/lab/installation.h"
+#include "control/lab/lab_folder.h"
+#include "control/lab/process.h"
+
+namespace fabemu::cli {
+namespace {
+
+/// Passes on the signals that were meant for the command, so that we are still there to take the lab down.
+int run_to_its_end(const std::vector<std::string>& program, const Environment& environment) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2}) sigaddset(&signals, signal);
+    sigprocmask(SIG_BLOCK, &signals, nullptr);
+    const pid_t child = spawn(program, environment);
+    for (;;) {
+        if (const auto status = wait_for(child, false)) return *status;
+        siginfo_t received{};
+        const int signal = sigwaitinfo(&signals, &received);
+        const bool from_terminal = received.si_code == SI_KERNEL;  // then the child has had it too
+        if (signal > 0 && signal != SIGCHLD && !from_terminal) kill(child, signal);
+    }
+}
+
+class With final : public Command {
+    void declare(Arguments& arguments) override {
+        spec_.declare(arguments);
+        arguments.optional("--lab", "NAME", lab_, "The lab's name; by default one that no other has");
+        arguments.program(program_);
+    }
+
+    int run() override {
+        const BackgroundLab lab(spec_.load_for_lab(), private_lab_name(lab_, "with"),
+                                BackgroundLab::Lifetime::this_object);
+        fmt::print(stderr, "{}", findings_text(lab.status().at("findings"), "fabemu: warning: "));
+
+        // The command will call fabemu, which need not be installed.
+        const char* path = std::getenv("PATH");
+        const std::string own_folder = own_program().parent_path();
+        return run_to_its_end(program_,
+                              {{kLabVariable, lab.name()},
+                               {"PATH", fmt::format("{}:{}", path != nullptr ? path : "/usr/bin:/bin", own_folder)}});
+    }
+
+    SpecArguments spec_;
+    std::string lab_;
+    std::vector<std::string> program_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> with_command() {
+    return std::make_unique<With>();
+}
+
+}  // namespace fabemu::cli

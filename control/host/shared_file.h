@@ -1,0 +1,57 @@
+// The memory that the lab shares with one open device: the control page, and the rings that the provider maps.
+#pragma once
+
+#include "control/abi/control_page.h"
+#include "control/abi/rxe_ring.h"
+#include "control/abi/unique_fd.h"
+
+namespace fabemu {
+
+class SharedFile {
+public:
+    /// A part of the file, mapped. Its pages are given back when it goes.
+    class Region {
+    public:
+        Region(SharedFile& file, size_t size);
+        Region(const Region&) = delete;
+        Region& operator=(const Region&) = delete;
+        ~Region();
+
+        [[nodiscard]] void* memory() const { return memory_; }
+        [[nodiscard]] abi::RingPlace place() const { return place_; }
+
+    private:
+        const SharedFile& file_;
+        abi::RingPlace place_;
+        void* memory_;
+    };
+
+    SharedFile();
+
+    [[nodiscard]] int fd() const { return fd_.get(); }
+    [[nodiscard]] abi::ControlPage& page() const { return *static_cast<abi::ControlPage*>(page_.memory()); }
+
+    /// From now on nothing in the file is cleared. If the program is still there, it flushes its queues from it.
+    void abandon() { abandoned_ = true; }
+    [[nodiscard]] bool abandoned() const { return abandoned_; }
+
+private:
+    UniqueFd fd_;
+    bool abandoned_ = false;
+    uint64_t end_ = 0;  // offsets are never used twice
+    Region page_;
+};
+
+/// A ring with at least the slots and the slot size that were asked for.
+class SharedRing : public abi::RxeRing {
+public:
+    SharedRing(SharedFile& file, uint32_t slots, size_t slot_size);
+
+    [[nodiscard]] abi::RingPlace place() const { return region_.place(); }
+    [[nodiscard]] mminfo mapping() const { return {place().offset, static_cast<uint32_t>(place().size), 0}; }
+
+private:
+    SharedFile::Region region_;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,135 @@
+// Dispatch, doorbells, and the commands for the device, its domains, regions and addresses.
+#include "control/host/uverbs_device.h"
+
+#include "dataplane/adapter/qp_attributes.h"
+
+namespace fabemu {
+namespace {
+
+constexpr uint32_t kExtended = IB_USER_VERBS_CMD_FLAG_EXTENDED;
+
+void check_access_flags(uint32_t access) {
+    constexpr uint32_t kSupported = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
+                                    IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_HUGETLB |
+                                    IB_UVERBS_ACCESS_OPTIONAL_RANGE;
+    constexpr uint32_t kUnsupported = IBV_ACCESS_ON_DEMAND | IBV_ACCESS_ZERO_BASED;
+    const bool peers_write = (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0;
+    if ((access & ~(kSupported | kUnsupported)) != 0 || (peers_write && (access & IBV_ACCESS_LOCAL_WRITE) == 0))
+        throw_errno(EINVAL);
+    if ((access & kUnsupported) != 0) throw_errno(EOPNOTSUPP);
+}
+
+uint32_t add_region(Adapter& adapter, const MemoryRegion& region) {
+    const auto key = adapter.regions().add(region);
+    if (!key) throw_errno(ENOMEM);
+    return *key;
+}
+
+}  // namespace
+
+UverbsDevice::Region::Region(Adapter& owner, std::shared_ptr<ProtectionDomain> its_domain, const MemoryRegion& region)
+    : adapter(owner), domain(std::move(its_domain)), key(add_region(owner, region)) {}
+
+void UverbsDevice::execute(UverbsCommand& command) {
+    if (async_events_.has_value() == (command.code() == IB_USER_VERBS_CMD_GET_CONTEXT)) throw_errno(EINVAL);
+    switch (command.code()) {
+        case IB_USER_VERBS_CMD_GET_CONTEXT: return get_context(command);
+        case IB_USER_VERBS_CMD_QUERY_DEVICE:
+        case IB_USER_VERBS_CMD_QUERY_DEVICE | kExtended: return query_device(command);
+        case IB_USER_VERBS_CMD_QUERY_PORT: return query_port(command);
+        case IB_USER_VERBS_CMD_ALLOC_PD: return alloc_pd(command);
+        case IB_USER_VERBS_CMD_REG_MR: return reg_mr(command);
+        case IB_USER_VERBS_CMD_CREATE_AH: return create_ah(command);
+        case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL: return create_comp_channel(command);
+        case IB_USER_VERBS_CMD_CREATE_CQ:
+        case IB_USER_VERBS_CMD_CREATE_CQ | kExtended: return create_cq(command);
+        case IB_USER_VERBS_CMD_DESTROY_CQ: return destroy_cq(command);
+        case IB_USER_VERBS_CMD_CREATE_QP:
+        case IB_USER_VERBS_CMD_CREATE_QP | kExtended: return create_qp(command);
+        case IB_USER_VERBS_CMD_QUERY_QP: return query_qp(command);
+        case IB_USER_VERBS_CMD_MODIFY_QP: return modify_qp(command);
+        case IB_USER_VERBS_CMD_DESTROY_QP: return destroy_qp(command);
+        case IB_USER_VERBS_CMD_DEALLOC_PD: domains_.remove(command.request<ib_uverbs_dealloc_pd>().pd_handle); return;
+        case IB_USER_VERBS_CMD_DEREG_MR: regions_.remove(command.request<ib_uverbs_dereg_mr>().mr_handle); return;
+        case IB_USER_VERBS_CMD_DESTROY_AH: addresses_.remove(command.request<ib_uverbs_destroy_ah>().ah_handle); return;
+        case IB_USER_VERBS_CMD_REQ_NOTIFY_CQ: {
+            const auto request = command.request<ib_uverbs_req_notify_cq>();
+            return completion_queues_.at(request.cq_handle)->arm(request.solicited_only != 0);
+        }
+        default: throw_errno(EOPNOTSUPP);
+    }
+}
+
+bool UverbsDevice::answer_doorbells() {
+    abi::Doorbells& doorbells = file_.page().doorbells;
+    if (!doorbells.any()) return false;
+    doorbells.take([this](uint32_t bell) {
+        for (uint32_t handle = bell; handle < queue_pairs_.end(); handle += abi::Doorbells::kBells) {
+            if (UserQueuePair* qp = queue_pairs_.find(handle)) qp->attend();
+        }
+    });
+    return true;
+}
+
+void UverbsDevice::attend() {
+    for (const uint32_t handle : unattended_) queue_pairs_.at(handle)->attend();
+}
+
+void UverbsDevice::get_context(UverbsCommand& command) {
+    (void)command.request<ib_uverbs_get_context>(sizeof(ib_uverbs_get_context_resp));
+    command.give(async_events_.emplace(sizeof(ib_uverbs_async_event_desc)).take_reader());
+    command.respond(ib_uverbs_get_context_resp{0, 1});
+}
+
+void UverbsDevice::query_device(UverbsCommand& command) {
+    ib_uverbs_ex_query_device_resp device{describe_device(adapter_)};
+    if (!command.extended()) {
+        (void)command.request<ib_uverbs_query_device>(sizeof device.base);
+        return command.respond(device.base);
+    }
+    if (command.request<ib_uverbs_ex_query_device>(sizeof device.base).comp_mask != 0) throw_errno(EINVAL);
+    device.response_length = command.known_length(sizeof device);
+    device.device_cap_flags_ex = device.base.device_cap_flags;
+    command.respond(device);
+}
+
+void UverbsDevice::query_port(UverbsCommand& command) {
+    if (command.request<ib_uverbs_query_port>(sizeof(ib_uverbs_query_port_resp)).port_num != 1) throw_errno(EINVAL);
+    command.respond(describe_port(adapter_));
+}
+
+void UverbsDevice::alloc_pd(UverbsCommand& command) {
+    (void)command.request<ib_uverbs_alloc_pd>(sizeof(ib_uverbs_alloc_pd_resp));
+    command.respond(
+        ib_uverbs_alloc_pd_resp{domains_.add(std::make_shared<ProtectionDomain>(ProtectionDomain{&memory_}))});
+}
+
+void UverbsDevice::reg_mr(UverbsCommand& command) {
+    const auto request = command.request<ib_uverbs_reg_mr>(sizeof(ib_uverbs_reg_mr_resp));
+    const auto& domain = domains_.at(request.pd_handle);
+    check_access_flags(request.access_flags);
+    const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+    if (request.start % page != request.hca_va % page ||
+        request.length > UINT64_MAX - std::max(request.start, request.hca_va)) {
+        throw_errno(EINVAL);
+    }
+    // The mem file writes through read-only pages, so permissions have to be checked here.
+    if (!memory_.is_mapped({request.start, request.length}, (request.access_flags & IBV_ACCESS_LOCAL_WRITE) != 0))
+        throw_errno(EFAULT);
+
+    const auto region = std::make_shared<Region>(
+        adapter_, domain,
+        MemoryRegion{domain.get(), request.start, request.hca_va, request.length, request.access_flags});
+    command.respond(ib_uverbs_reg_mr_resp{regions_.add(region), region->key, region->key});
+}
+
+// A work request has no room for a LID or an SL, so it names its address by a number, which must not be 0.
+void UverbsDevice::create_ah(UverbsCommand& command) {
+    const auto request = command.request<ib_uverbs_create_ah>(sizeof(ib_uverbs_create_ah_resp));
+    const AddressHandle address{domains_.at(request.pd_handle), to_verbs(request.attr)};
+    if (!is_valid_address(address.address)) throw_errno(EINVAL);
+    const uint32_t handle = addresses_.add(std::make_shared<AddressHandle>(address));
+    command.respond(ib_uverbs_create_ah_resp{handle}, rxe_create_ah_resp{handle + 1, 0});
+}
+
+}  // namespace fabemu

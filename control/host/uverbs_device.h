@@ -1,0 +1,76 @@
+// The kernel's side of one open uverbs device: the objects that a program has made, and the commands that make them.
+// Destroying it frees them all.
+#pragma once
+
+#include "control/host/process_memory.h"
+#include "control/host/user_queue_pair.h"
+#include "control/host/uverbs_command.h"
+#include "control/host/uverbs_layouts.h"
+
+namespace fabemu {
+
+class UverbsDevice {
+public:
+    UverbsDevice(Adapter& adapter, ProcessMemory memory) : adapter_(adapter), memory_(std::move(memory)) {}
+    UverbsDevice(const UverbsDevice&) = delete;
+    UverbsDevice& operator=(const UverbsDevice&) = delete;
+    ~UverbsDevice() { file_.abandon(); }
+
+    /// Throws std::system_error with the errno that the kernel would give.
+    void execute(UverbsCommand& command);
+
+    /// True if any had been rung.
+    bool answer_doorbells();
+
+    /// Whether some queue pair has to be looked at now and then, by `attend`, without a doorbell.
+    [[nodiscard]] bool needs_attention() const { return !unattended_.empty(); }
+    void attend();
+
+    [[nodiscard]] const SharedFile& file() const { return file_; }
+
+private:
+    struct Region {
+        Region(Adapter& owner, std::shared_ptr<ProtectionDomain> its_domain, const MemoryRegion& region);
+        Region(const Region&) = delete;
+        Region& operator=(const Region&) = delete;
+        ~Region() { adapter.regions().remove(key); }
+
+        Adapter& adapter;
+        std::shared_ptr<ProtectionDomain> domain;
+        uint32_t key;
+    };
+
+    void get_context(UverbsCommand& command);
+    void query_device(UverbsCommand& command);
+    void query_port(UverbsCommand& command);
+    void alloc_pd(UverbsCommand& command);
+    void reg_mr(UverbsCommand& command);
+    void create_ah(UverbsCommand& command);
+    void create_comp_channel(UverbsCommand& command);
+    void create_cq(UverbsCommand& command);
+    void destroy_cq(UverbsCommand& command);
+    void create_qp(UverbsCommand& command);
+    void query_qp(UverbsCommand& command);
+    void modify_qp(UverbsCommand& command);
+    void destroy_qp(UverbsCommand& command);
+
+    template <class Request>
+    std::pair<ib_uverbs_create_cq_resp, rxe_create_cq_resp> add_cq(const Request& request, int channel_fd);
+    template <class Request>
+    std::pair<ib_uverbs_create_qp_resp, rxe_create_qp_resp> add_qp(const Request& request);
+
+    // Each may use those above it.
+    Adapter& adapter_;
+    ProcessMemory memory_;
+    SharedFile file_;
+    std::optional<EventPipe> async_events_;
+    std::vector<std::shared_ptr<EventPipe>> channels_;
+    std::set<uint32_t> unattended_;
+    HandleTable<ProtectionDomain> domains_{DeviceLimits::kDomains};
+    HandleTable<Region> regions_{RegionTable::kCapacity};
+    HandleTable<AddressHandle> addresses_{DeviceLimits::kAddresses};
+    HandleTable<UserCompletionQueue> completion_queues_{DeviceLimits::kCompletionQueues};
+    HandleTable<UserQueuePair> queue_pairs_{abi::kMaxQueuePairs};
+};
+
+}  // namespace fabemu

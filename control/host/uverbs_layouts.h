@@ -1,0 +1,40 @@
+// What an adapter reports, and conversions between the kernel's command structures and those of verbs.
+#pragma once
+
+#include <rdma/ib_user_verbs.h>
+
+#include "dataplane/adapter/adapter.h"
+
+namespace fabemu {
+
+/// The limits of one open device. `describe_device` reports them, and the commands enforce them.
+struct DeviceLimits {
+    static constexpr uint32_t kQueueDepth = 32'767;
+    static constexpr uint32_t kListLength = 30;
+    static constexpr uint32_t kInlineBytes = 1024;
+    static constexpr uint32_t kCompletionQueues = 1U << 16;
+    static constexpr uint32_t kCompletions = (1U << 22) - 1;
+    static constexpr uint32_t kDomains = 1U << 16;
+    static constexpr uint32_t kAddresses = 1U << 20;
+};
+
+/// Between any two of the structures that hold a queue pair's sizes.
+void copy_capacity(auto& to, const auto& from) {
+    to.max_send_wr = from.max_send_wr;
+    to.max_recv_wr = from.max_recv_wr;
+    to.max_send_sge = from.max_send_sge;
+    to.max_recv_sge = from.max_recv_sge;
+    to.max_inline_data = from.max_inline_data;
+}
+
+ib_uverbs_query_device_resp describe_device(const Adapter& adapter);
+ib_uverbs_query_port_resp describe_port(const Adapter& adapter);
+
+ibv_ah_attr to_verbs(const ib_uverbs_ah_attr& address);
+
+/// Throws EINVAL for a state or an MTU that does not exist.
+ibv_qp_attr to_verbs(const ib_uverbs_modify_qp& request);
+
+ib_uverbs_query_qp_resp to_kernel(const ibv_qp_attr& attributes, const ibv_qp_cap& capacity);
+
+}  // namespace fabemu

@@ -1,0 +1,103 @@
+// The commands for completion channels, completion queues and queue pairs.
+#include "control/host/uverbs_device.h"
+
+namespace fabemu {
+
+// A channel is destroyed by closing it, which we are not told of.
+void UverbsDevice::create_comp_channel(UverbsCommand& command) {
+    (void)command.request<ib_uverbs_create_comp_channel>(sizeof(ib_uverbs_create_comp_channel_resp));
+    std::erase_if(channels_, [](const auto& channel) { return channel->abandoned(); });
+    command.give(channels_.emplace_back(std::make_shared<EventPipe>(sizeof(ib_uverbs_comp_event_desc)))->take_reader());
+}
+
+template <class Request>
+std::pair<ib_uverbs_create_cq_resp, rxe_create_cq_resp> UverbsDevice::add_cq(const Request& request, int channel_fd) {
+    if (request.cqe == 0 || request.cqe > DeviceLimits::kCompletions || request.comp_vector != 0) throw_errno(EINVAL);
+    std::shared_ptr<EventPipe> channel;
+    if (request.comp_channel >= 0) {
+        const auto found = std::find_if(channels_.begin(), channels_.end(),
+                                        [&](const auto& c) { return c->is_read_through(channel_fd); });
+        if (found == channels_.end()) throw_errno(EBADF);
+        channel = *found;
+    }
+    const auto queue =
+        std::make_shared<UserCompletionQueue>(file_, request.cqe, request.user_handle, channel, *async_events_);
+    return {{completion_queues_.add(queue), queue->ring().capacity()}, {queue->ring().mapping()}};
+}
+
+void UverbsDevice::create_cq(UverbsCommand& command) {
+    constexpr size_t kResponseSize = sizeof(ib_uverbs_create_cq_resp) + sizeof(rxe_create_cq_resp);
+    if (!command.extended()) {
+        const auto [core, driver] = add_cq(command.request<ib_uverbs_create_cq>(kResponseSize), command.passed());
+        return command.respond(core, driver);
+    }
+    const auto request = command.request<ib_uverbs_ex_create_cq>(kResponseSize);
+    if (request.flags != 0) throw_errno(EOPNOTSUPP);
+    const auto [core, driver] = add_cq(request, command.passed());
+    ib_uverbs_ex_create_cq_resp response{core};
+    response.response_length = command.known_length(sizeof response);
+    command.respond(response, driver);
+}
+
+void UverbsDevice::destroy_cq(UverbsCommand& command) {
+    const auto request = command.request<ib_uverbs_destroy_cq>(sizeof(ib_uverbs_destroy_cq_resp));
+    const auto queue = completion_queues_.remove(request.cq_handle);
+    command.respond(ib_uverbs_destroy_cq_resp{queue->completion_events().settle(), queue->async_events().settle()});
+}
+
+template <class Request>
+std::pair<ib_uverbs_create_qp_resp, rxe_create_qp_resp> UverbsDevice::add_qp(const Request& request) {
+    if ((request.qp_type != IBV_QPT_RC && request.qp_type != IBV_QPT_UD) || request.is_srq != 0)
+        throw_errno(EOPNOTSUPP);
+    ibv_qp_cap capacity{};
+    copy_capacity(capacity, request);
+    if (std::max(capacity.max_send_wr, capacity.max_recv_wr) > DeviceLimits::kQueueDepth ||
+        std::max(capacity.max_send_sge, capacity.max_recv_sge) > DeviceLimits::kListLength ||
+        capacity.max_inline_data > DeviceLimits::kInlineBytes) {
+        throw_errno(EINVAL);
+    }
+    const auto qp = std::make_shared<UserQueuePair>(
+        UserQueuePair::Context{adapter_, file_, *async_events_, addresses_, unattended_}, queue_pairs_.next(),
+        UserQueuePair::Request{request.qp_type == IBV_QPT_RC ? wire::Service::rc : wire::Service::ud,
+                               domains_.at(request.pd_handle), completion_queues_.at(request.send_cq_handle),
+                               completion_queues_.at(request.recv_cq_handle), capacity, request.sq_sig_all != 0,
+                               request.user_handle});
+    ib_uverbs_create_qp_resp response{queue_pairs_.add(qp), raw(qp->queue_pair().number())};
+    copy_capacity(response, qp->capacity());
+    return {response, qp->mappings()};
+}
+
+void UverbsDevice::create_qp(UverbsCommand& command) {
+    constexpr size_t kResponseSize = sizeof(ib_uverbs_create_qp_resp) + sizeof(rxe_create_qp_resp);
+    if (!command.extended()) {
+        const auto [core, driver] = add_qp(command.request<ib_uverbs_create_qp>(kResponseSize));
+        return command.respond(core, driver);
+    }
+    const auto request = command.request<ib_uverbs_ex_create_qp>(kResponseSize);
+    if (request.comp_mask != 0 || request.create_flags != 0) throw_errno(EOPNOTSUPP);
+    const auto [core, driver] = add_qp(request);
+    ib_uverbs_ex_create_qp_resp response{core};
+    response.response_length = command.known_length(sizeof response);
+    command.respond(response, driver);
+}
+
+void UverbsDevice::query_qp(UverbsCommand& command) {
+    const UserQueuePair& qp =
+        *queue_pairs_.at(command.request<ib_uverbs_query_qp>(sizeof(ib_uverbs_query_qp_resp)).qp_handle);
+    ib_uverbs_query_qp_resp response = to_kernel(qp.queue_pair().attributes(), qp.capacity());
+    response.sq_sig_all = qp.signals_all() ? 1 : 0;
+    command.respond(response);
+}
+
+void UverbsDevice::modify_qp(UverbsCommand& command) {
+    const auto request = command.request<ib_uverbs_modify_qp>();
+    if (const int error = queue_pairs_.at(request.qp_handle)->modify(to_verbs(request), request.attr_mask))
+        throw_errno(error);
+}
+
+void UverbsDevice::destroy_qp(UverbsCommand& command) {
+    const auto request = command.request<ib_uverbs_destroy_qp>(sizeof(ib_uverbs_destroy_qp_resp));
+    command.respond(ib_uverbs_destroy_qp_resp{queue_pairs_.remove(request.qp_handle)->async_events().settle()});
+}
+
+}  // namespace fabemu

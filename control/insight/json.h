@@ -1,0 +1,26 @@
+// JSON as the commands print it.
+#pragma once
+
+#include <boost/json/value.hpp>
+
+#include <string>
+
+#include "control/insight/finding.h"
+
+namespace fabemu {
+
+namespace json = boost::json;
+
+/// Indented, with numbers in their shortest form, and a final newline.
+std::string pretty(const json::value& value);
+
+json::array to_json(const std::vector<Finding>& findings);
+
+inline std::string text_of(const json::value& value) {
+    return std::string(value.as_string());
+}
+
+/// A number of any JSON kind.
+double number_of(const json::value& value);
+
+}  // namespace fabemu

@@ -1,0 +1,64 @@
+// Starting and reaping a scenario's programs.
+#include "control/lab/apps.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "control/abi/unique_fd.h"
+#include "control/topology/input_error.h"
+
+namespace fabemu {
+
+void Apps::start(const std::string& lab, int output) {
+    const UniqueFd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+    for (const AppSpec& app : scenario_.apps) {
+        const std::string& host = scenario_.graph.hosts()[app.host].name;
+        try {
+            children_.push_back(spawn(app.command, host_environment(lab, host), {nothing.get(), output}));
+        } catch (const LaunchError& error) {
+            throw InputError("{}: {}", app.origin, error.what());
+        }
+    }
+}
+
+void Apps::reap() {
+    for (size_t i = 0; i < children_.size(); ++i) {
+        if (!results_[i].status) results_[i].status = wait_for(children_[i], false);
+    }
+}
+
+bool Apps::all_exited() const {
+    return std::all_of(results_.begin(), results_.end(),
+                       [](const AppResult& result) { return result.status.has_value(); });
+}
+
+bool Apps::any_foreground() const {
+    return std::any_of(scenario_.apps.begin(), scenario_.apps.end(),
+                       [](const AppSpec& app) { return !app.background; });
+}
+
+bool Apps::foreground_running() const {
+    for (size_t i = 0; i < results_.size(); ++i) {
+        if (!results_[i].status && !scenario_.apps[i].background) return true;
+    }
+    return false;
+}
+
+std::vector<ProcessIdentity> Apps::running() const {
+    std::vector<ProcessIdentity> all;
+    for (size_t i = 0; i < children_.size(); ++i) {
+        if (results_[i].status) continue;
+        if (const auto process = ProcessIdentity::of(children_[i])) all.push_back(*process);
+    }
+    return all;
+}
+
+std::vector<AppResult> Apps::results() const {
+    std::vector<AppResult> all = results_;
+    for (size_t i = 0; i < all.size(); ++i)
+        all[i].failed = all[i].status ? all[i].status != 0 : !scenario_.apps[i].background;
+    return all;
+}
+
+}  // namespace fabemu

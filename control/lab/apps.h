@@ -1,0 +1,34 @@
+// The programs that a scenario lists.
+#pragma once
+
+#include "control/lab/process.h"
+#include "control/run/result.h"
+#include "control/scenario/scenario.h"
+
+namespace fabemu {
+
+class Apps {
+public:
+    explicit Apps(const Scenario& scenario) : scenario_(scenario), results_(scenario.apps.size()) {}
+
+    /// Starts them all, with their output on `output`. Throws InputError if one cannot be started.
+    void start(const std::string& lab, int output);
+
+    /// Notes which have exited.
+    void reap();
+
+    [[nodiscard]] bool all_exited() const;
+    [[nodiscard]] bool any_foreground() const;
+    [[nodiscard]] bool foreground_running() const;
+    [[nodiscard]] std::vector<ProcessIdentity> running() const;
+
+    /// One in the foreground that has not exited has failed.
+    [[nodiscard]] std::vector<AppResult> results() const;
+
+private:
+    const Scenario& scenario_;
+    std::vector<pid_t> children_;
+    std::vector<AppResult> results_;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,133 @@
+// The lab is a grandchild in a session of its own. It reports once, through a pipe, how starting went.
+#include "control/lab/background_lab.h"
+
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "control/host/system_error.h"
+#include "control/lab/client.h"
+#include "control/lab/lab.h"
+#include "control/lab/process.h"
+#include "control/topology/input_error.h"
+
+namespace fabemu {
+namespace {
+
+struct Pipe {
+    Pipe() {
+        std::array<int, 2> ends{};
+        checked(pipe2(ends.data(), O_CLOEXEC), "pipe");
+        reader.reset(ends[0]);
+        writer.reset(ends[1]);
+    }
+
+    UniqueFd reader;
+    UniqueFd writer;
+};
+
+/// A lab that kept a caller's pipe open would keep the caller waiting for its end.
+void close_all_but(int first, int second) {
+    std::vector<int> open;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
+        open.push_back(std::stoi(entry.path().filename()));
+    for (const int fd : open) {
+        if (fd > STDERR_FILENO && fd != first && fd != second) close(fd);
+    }
+}
+
+void redirect(int stream, const std::filesystem::path& file, int flags) {
+    const UniqueFd opened(
+        checked(open(file.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR), "cannot open the lab's log"));
+    dup2(opened.get(), stream);
+}
+
+void send_and_close(UniqueFd& pipe, const json::object& message) {
+    const std::string text = json::serialize(message);
+    for (size_t sent = 0; pipe && sent < text.size();) {
+        const ssize_t size = TEMP_FAILURE_RETRY(write(pipe.get(), &text[sent], text.size() - sent));
+        if (size < 0) break;
+        sent += size;
+    }
+    pipe.reset();
+}
+
+[[noreturn]] void become_lab(const Scenario& scenario, const std::string& name, UniqueFd report, UniqueFd owner) {
+    try {
+        close_all_but(report.get(), owner.get());
+        sigset_t none;
+        sigemptyset(&none);
+        sigprocmask(SIG_SETMASK, &none, nullptr);
+
+        LabOptions options;
+        options.owner = std::move(owner);
+        options.on_claimed = [](const std::filesystem::path& folder) {
+            redirect(STDIN_FILENO, "/dev/null", O_RDONLY);
+            for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
+                redirect(stream, folder / kLogFile, O_WRONLY | O_CREAT | O_APPEND);
+        };
+        options.on_ready = [&](const json::object& status) { send_and_close(report, {{"status", status}}); };
+        serve_lab(scenario, name, std::move(options));
+        _exit(0);
+    } catch (const std::exception& error) {
+        send_and_close(report, error_message(error));
+        _exit(1);
+    }
+}
+
+std::string read_all(int fd) {
+    std::string text;
+    std::array<char, 4096> chunk{};
+    for (ssize_t size = 0; (size = TEMP_FAILURE_RETRY(read(fd, chunk.data(), chunk.size()))) > 0;)
+        text.append(chunk.data(), size);
+    return text;
+}
+
+}  // namespace
+
+BackgroundLab::BackgroundLab(const Scenario& scenario, std::string name, Lifetime lifetime) : name_(std::move(name)) {
+    Pipe report;
+    Pipe leash;
+    if (lifetime == Lifetime::until_down) leash.reader.reset();
+    std::fflush(nullptr);
+    const pid_t child = checked(fork(), "cannot start the lab's process");
+    if (child == 0) {
+        setsid();
+        if (fork() != 0) _exit(0);
+        become_lab(scenario, name_, std::move(report.writer), std::move(leash.reader));
+    }
+    wait_for(child, true);
+    report.writer.reset();
+
+    const std::string text = read_all(report.reader.get());
+    if (text.empty())
+        throw std::runtime_error(
+            fmt::format("the lab died as it started; see {}", (lab_folder(name_) / kLogFile).string()));
+    json::object message = json::parse(text).as_object();
+    throw_if_error(message);
+    status_ = std::move(message.at("status").as_object());
+    if (lifetime == Lifetime::this_object) leash_ = std::move(leash.writer);
+}
+
+// If the lab has been taken down already, its name may be another's by now.
+BackgroundLab::~BackgroundLab() {
+    pollfd state{leash_.get(), 0, 0};
+    if (!leash_ || poll(&state, 1, 0) != 0) return;
+    try {
+        take_down(name_);
+    } catch (const std::exception& error) {
+        fmt::print(stderr, "fabemu: {}\n", error.what());
+    }
+}
+
+std::string private_lab_name(const std::string& given, const char* command) {
+    std::string name = requested_lab(given);
+    if (!given.empty() || (!name.empty() && !lab_is_running(name))) return name;
+    return fmt::format("{}-{}", command, getpid());
+}
+
+}  // namespace fabemu

@@ -1,0 +1,139 @@
+// The requests.
+#include "control/lab/control_server.h"
+
+#include <algorithm>
+
+#include "control/host/host_files.h"
+#include "control/lab/device_server.h"
+#include "control/run/result.h"
+#include "control/run/run.h"
+#include "control/run/views.h"
+#include "control/topology/input_error.h"
+
+namespace fabemu {
+
+ControlServer::ControlServer(asio::io_context& io, const LabClaim& claim, Run& run, PacedLoop& loop,
+                             const DeviceServer& devices)
+    : claim_(claim),
+      run_(run),
+      loop_(loop),
+      devices_(devices),
+      listener_(io, claim.folder(), kControlSocket, SOCK_STREAM, [this, &io](UniqueFd socket, pid_t peer) {
+          const auto handler = [this](const json::object& request, ControlConnection& from) { handle(request, from); };
+          connections_.emplace_back(std::make_shared<ControlConnection>(io, std::move(socket), peer, handler))->start();
+      }) {
+    write_address_file(claim.folder(), run.fabric().graph(), claim.loopback_block());
+}
+
+void ControlServer::handle(const json::object& request, ControlConnection& from) {
+    loop_.catch_up();
+    Fabric& fabric = run_.fabric();
+    const std::string kind = text_of(request.at("request"));
+    if (kind == "status") {
+        from.answer(status());
+    } else if (kind == "show") {
+        std::vector<std::string> names;
+        for (const json::value& name : request.at("names").as_array()) names.push_back(text_of(name));
+        from.answer(show(text_of(request.at("what")), names));
+    } else if (kind == "enter") {
+        enter(text_of(request.at("host")), from.peer());
+        from.answer(nullptr);
+    } else if (kind == "capture") {
+        Port& near =
+            fabric.port(fabric.graph().cable_between(text_of(request.at("node")), text_of(request.at("peer"))));
+        from.answer(nullptr);
+        from.start_capture(near, run_.options().epoch);
+    } else if (kind == "sweep") {
+        if (fabric.manager() == nullptr)
+            throw InputError("this lab has no subnet manager: it was started with ib.sm: none");
+        fabric.manager()->sweep();
+        awaiting_sweep_.push_back(from.shared_from_this());
+    } else if (kind == "down") {
+        told_to_end_ = true;
+        ending_.push_back(from.duplicate());
+        from.answer(nullptr);
+    } else {
+        throw InputError("this lab does not know the request '{}'; it may be from another version of fabemu", kind);
+    }
+}
+
+json::object ControlServer::show(const std::string& what, const std::vector<std::string>& names) const {
+    if (what == "ports") return view_ports(run_.fabric(), names);
+    if (what == "counters") return view_counters(run_.fabric(), names);
+    if (what == "routes") return view_routes(run_.fabric(), names);
+    if (what == "path" && names.size() == 2) return view_path(run_.fabric(), names[0], names[1]);
+    if (what == "flows") return {{"flows", flows_of(run_)}};
+    throw InputError("this lab cannot show '{}'", what);
+}
+
+void ControlServer::prepare_host(uint32_t host) {
+    if (prepared_hosts_.contains(host)) return;
+    write_host_tree(claim_.folder(), run_.fabric(), run_.fabric().graph().hosts()[host]);
+    prepared_hosts_.insert(host);
+}
+
+void ControlServer::enter(const std::string& host, pid_t pid) {
+    prepare_host(run_.fabric().graph().host_named(host));
+    if (programs_.size() >= prune_programs_at_) {
+        std::erase_if(programs_, [](const ProcessIdentity& program) { return !program.alive(); });
+        prune_programs_at_ = 2 * programs_.size() + 16;
+    }
+    if (const auto program = ProcessIdentity::of(pid)) programs_.push_back(*program);
+}
+
+json::object ControlServer::status() const {
+    const Fabric& fabric = run_.fabric();
+    const Graph& graph = fabric.graph();
+    size_t queue_pairs = 0;
+    size_t regions = 0;
+    for (const NodeIndex node : graph.adapters()) {
+        queue_pairs += fabric.adapter(node).queue_pair_count();
+        regions += fabric.adapter(node).regions().size();
+    }
+    const SubnetManager* manager = fabric.manager();
+    json::object status{
+        {"name", claim_.name()},
+        {"spec", run_.scenario().name},
+        {"mode", "ib"},
+        {"pid", getpid()},
+        {"switches", graph.switches().size()},
+        {"hosts", graph.hosts().size()},
+        {"links", graph.links().size()},
+        {"routing", manager != nullptr ? json::value(kRoutingEngineNames[raw(manager->routing())]) : nullptr},
+        {"smps", manager != nullptr ? manager->smps_sent() : 0},
+        {"open_devices", devices_.open_devices()},
+        {"queue_pairs", queue_pairs},
+        {"memory_regions", regions},
+        {"uptime_s", std::chrono::duration<double>(WallClock::now() - started_).count()},
+        {"fabric_time_us", in_microseconds(run_.now() - run_.zero())},
+        {"lag_us", in_microseconds(loop_.clock().lost())},
+        {"slowdown", loop_.clock().slowdown()}};
+    status["findings"] = to_json(run_.findings());
+    return status;
+}
+
+void ControlServer::tend() {
+    std::erase_if(connections_, [](const auto& connection) { return connection->closed(); });
+    if (awaiting_sweep_.empty() || run_.fabric().manager()->sweeping()) return;
+    SubnetManager& manager = *run_.fabric().manager();
+    for (const auto& connection : std::exchange(awaiting_sweep_, {})) {
+        connection->answer({{"switches", manager.discovered().switches().size()},
+                            {"adapters", manager.discovered().adapters().size()},
+                            {"links", manager.discovered().links().size()},
+                            {"failures", json::array(manager.failures().begin(), manager.failures().end())}});
+    }
+}
+
+bool ControlServer::holds_fabric() const {
+    return std::any_of(connections_.begin(), connections_.end(),
+                       [](const auto& connection) { return connection->holds_fabric(); });
+}
+
+void ControlServer::finish() {
+    for (const auto& connection : connections_) {
+        connection->end_capture();
+        connection->drain();
+    }
+}
+
+}  // namespace fabemu

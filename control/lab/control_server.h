@@ -1,0 +1,60 @@
+// What a lab does for commands.
+#pragma once
+
+#include <set>
+
+#include "control/lab/control_connection.h"
+#include "control/lab/lab_folder.h"
+#include "control/lab/process.h"
+
+namespace fabemu {
+
+class DeviceServer;
+class PacedLoop;
+class Run;
+
+class ControlServer {
+public:
+    ControlServer(asio::io_context& io, const LabClaim& claim, Run& run, PacedLoop& loop, const DeviceServer& devices);
+
+    /// Writes the files that a host's programs need, if that has not been done.
+    void prepare_host(uint32_t host);
+
+    [[nodiscard]] json::object status() const;
+
+    /// Answers the requests that were waiting for the fabric, and forgets closed connections.
+    void tend();
+
+    [[nodiscard]] bool holds_fabric() const;
+    [[nodiscard]] bool told_to_end() const { return told_to_end_; }
+
+    /// Those that came in through `exec`.
+    [[nodiscard]] const std::vector<ProcessIdentity>& programs() const { return programs_; }
+
+    /// Copies of the connections that asked for the end, to be closed when all is gone.
+    std::vector<UniqueFd> take_ending_connections() { return std::move(ending_); }
+
+    /// Ends captures, and sends what is left to send.
+    void finish();
+
+private:
+    void handle(const json::object& request, ControlConnection& from);
+    [[nodiscard]] json::object show(const std::string& what, const std::vector<std::string>& names) const;
+    void enter(const std::string& host, pid_t pid);
+
+    const LabClaim& claim_;
+    Run& run_;
+    PacedLoop& loop_;
+    const DeviceServer& devices_;
+    WallClock::time_point started_ = WallClock::now();
+    std::set<uint32_t> prepared_hosts_;
+    std::vector<ProcessIdentity> programs_;
+    size_t prune_programs_at_ = 0;
+    std::vector<std::shared_ptr<ControlConnection>> connections_;
+    std::vector<std::shared_ptr<ControlConnection>> awaiting_sweep_;
+    std::vector<UniqueFd> ending_;
+    bool told_to_end_ = false;
+    Listener listener_;
+};
+
+}  // namespace fabemu

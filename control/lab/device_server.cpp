@@ -1,0 +1,115 @@
+// Requests from the preload library.
+#include "control/lab/device_server.h"
+
+#include <algorithm>
+
+#include "control/topology/input_error.h"
+
+namespace fabemu {
+
+DeviceServer::DeviceServer(asio::io_context& io, const std::filesystem::path& folder, Fabric& fabric,
+                           std::function<void()> before_acting)
+    : fabric_(fabric),
+      before_acting_(std::move(before_acting)),
+      listener_(io, folder, abi::kDeviceSocket, SOCK_SEQPACKET, [this, &io](UniqueFd connection, pid_t peer) {
+          sessions_.push_back(
+              {Descriptor(io, connection.release()), ProcessIdentity::of(peer).value_or(ProcessIdentity{}), nullptr});
+          await(std::prev(sessions_.end()));
+      }) {}
+
+void DeviceServer::await(std::list<Session>::iterator session) {
+    session->socket.async_wait(Descriptor::wait_read, [this, session](AsioError error) {
+        if (error) return;
+        before_acting_();
+        if (serve(*session)) {
+            await(session);
+        } else {
+            sessions_.erase(session);
+        }
+    });
+}
+
+bool DeviceServer::serve(Session& session) {
+    Request request;
+    if (!abi::receive_message(session.socket.native_handle(), request, MSG_DONTWAIT)) return errno == EAGAIN;
+    if (session.device) session.device->answer_doorbells();  // what was posted before a command comes before it
+    return request.header == abi::RequestKind::wake || answer(session, request);
+}
+
+// A program waits for each answer, so there is always room for it. One that does not wait loses its device.
+bool DeviceServer::answer(Session& session, Request& request) {
+    const auto reply = [&](int error, ByteView body = {}, int fd = -1) {
+        return abi::send_message(session.socket.native_handle(), abi::ReplyHeader{error}, body,
+                                 {&fd, fd >= 0 ? 1U : 0U}, MSG_DONTWAIT);
+    };
+    try {
+        if (request.header == abi::RequestKind::open && !session.device) {
+            open_device(session, request);
+            return reply(0, {}, session.device->file().fd());
+        }
+        if (request.header != abi::RequestKind::command || !session.device) return false;
+        UverbsCommand command(ByteView(request.body).first(request.size), std::move(request.descriptors[0]));
+        session.device->execute(command);
+        return reply(0, command.response(), command.given());
+    } catch (const std::system_error& error) {
+        return reply(error.code().value());
+    } catch (const InputError&) {
+        return reply(ENODEV);
+    }
+}
+
+void DeviceServer::open_device(Session& session, Request& request) {
+    abi::OpenRequest open;
+    std::memcpy(&open, request.body.data(), sizeof open);
+    if (request.size != sizeof open || open.version != abi::kVersion) throw_errno(EPROTO);
+    if (!request.descriptors[0]) throw_errno(EMFILE);
+    open.host.back() = 0;
+    const Graph& graph = fabric_.graph();
+    const Host& host = graph.hosts()[graph.host_named(open.host.data())];
+    if (open.device >= host.adapters.size()) throw_errno(ENOENT);
+    session.device = std::make_unique<UverbsDevice>(
+        fabric_.adapter(host.adapters[open.device]),
+        ProcessMemory(session.program.pid, std::move(request.descriptors[0]), std::move(request.descriptors[1])));
+}
+
+bool DeviceServer::answer_doorbells() {
+    bool any = false;
+    for (Session& session : sessions_) any = (session.device && session.device->answer_doorbells()) || any;
+    return any;
+}
+
+bool DeviceServer::fall_asleep() {
+    return std::none_of(sessions_.begin(), sessions_.end(), [](const Session& session) {
+        if (!session.device) return false;
+        abi::Doorbells& doorbells = session.device->file().page().doorbells;
+        doorbells.set_asleep(true);
+        return doorbells.any();
+    });
+}
+
+void DeviceServer::wake_up() {
+    for (Session& session : sessions_) {
+        if (session.device) session.device->file().page().doorbells.set_asleep(false);
+    }
+}
+
+bool DeviceServer::needs_attention() const {
+    return std::any_of(sessions_.begin(), sessions_.end(),
+                       [](const Session& s) { return s.device && s.device->needs_attention(); });
+}
+
+void DeviceServer::attend() {
+    for (Session& session : sessions_) {
+        if (session.device) session.device->attend();
+    }
+}
+
+std::vector<ProcessIdentity> DeviceServer::programs() const {
+    std::vector<ProcessIdentity> all;
+    for (const Session& session : sessions_) {
+        if (session.program.pid != 0) all.push_back(session.program);
+    }
+    return all;
+}
+
+}  // namespace fabemu

@@ -1,0 +1,54 @@
+// The lab's end of every open device. A device's objects go when its connection does, however the program ended.
+#pragma once
+
+#include <list>
+
+#include "control/host/uverbs_device.h"
+#include "control/lab/listener.h"
+#include "control/lab/process.h"
+#include "control/run/fabric.h"
+
+namespace fabemu {
+
+class DeviceServer {
+public:
+    /// `before_acting` brings the fabric up to date.
+    DeviceServer(asio::io_context& io, const std::filesystem::path& folder, Fabric& fabric,
+                 std::function<void()> before_acting);
+
+    /// True if any had been rung.
+    bool answer_doorbells();
+
+    /// Tells programs whether they have to wake the lab. False if a doorbell came first.
+    bool fall_asleep();
+    void wake_up();
+
+    /// Whether `attend` has work that no doorbell announces.
+    [[nodiscard]] bool needs_attention() const;
+    void attend();
+
+    [[nodiscard]] size_t open_devices() const { return sessions_.size(); }
+    [[nodiscard]] std::vector<ProcessIdentity> programs() const;
+
+    void close_all() { sessions_.clear(); }
+
+private:
+    struct Session {
+        Descriptor socket;
+        ProcessIdentity program;
+        std::unique_ptr<UverbsDevice> device;
+    };
+    using Request = abi::Message<abi::RequestKind>;
+
+    void await(std::list<Session>::iterator session);
+    bool serve(Session& session);
+    bool answer(Session& session, Request& request);
+    void open_device(Session& session, Request& request);
+
+    Fabric& fabric_;
+    std::function<void()> before_acting_;
+    std::list<Session> sessions_;
+    Listener listener_;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,14 @@
+// Where fabemu's own files are: beside the program, in the build folder as in an installation.
+#pragma once
+
+#include <filesystem>
+
+namespace fabemu {
+
+std::filesystem::path own_program();
+std::filesystem::path shipped_scenarios();
+
+/// Throws if it is missing.
+std::filesystem::path preload_library();
+
+}  // namespace fabemu

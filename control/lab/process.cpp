@@ -1,0 +1,175 @@
+// posix_spawn, exec, and process trees from /proc.
+#include "control/lab/process.h"
+
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <fstream>
+#include <set>
+#include <sstream>
+#include <thread>
+
+#include "control/abi/lab_files.h"
+#include "control/host/system_error.h"
+#include "control/lab/installation.h"
+#include "control/lab/lab_folder.h"
+
+namespace fabemu {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+struct ProcessState {
+    ProcessIdentity identity;
+    pid_t parent = 0;
+};
+
+std::optional<ProcessState> read_state(pid_t pid) {
+    std::ifstream file(fmt::format("/proc/{}/stat", pid));
+    std::string line;
+    std::getline(file, line, '\0');
+    const size_t name_end = line.rfind(')');  // the name before it may hold anything
+    if (name_end == std::string::npos) return std::nullopt;
+
+    std::istringstream fields(line.substr(name_end + 1));
+    ProcessState state{{pid}};
+    std::string word;
+    char run_state = 0;
+    fields >> run_state >> state.parent;
+    for (int field = 5; field < 22; ++field) fields >> word;
+    fields >> state.identity.started;
+    return fields && run_state != 'Z' && run_state != 'X' ? std::optional(state) : std::nullopt;
+}
+
+class Words {
+public:
+    explicit Words(std::vector<std::string> words) : words_(std::move(words)) {
+        for (std::string& word : words_) pointers_.push_back(word.data());
+        pointers_.push_back(nullptr);
+    }
+    [[nodiscard]] char* const* get() const { return pointers_.data(); }
+
+private:
+    std::vector<std::string> words_;
+    std::vector<char*> pointers_;
+};
+
+Words merged(const Environment& environment) {
+    std::vector<std::string> entries;
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+        if (!environment.contains(std::string(*entry, std::strcspn(*entry, "=")))) entries.emplace_back(*entry);
+    }
+    for (const auto& [name, value] : environment) entries.push_back(fmt::format("{}={}", name, value));
+    return Words(std::move(entries));
+}
+
+}  // namespace
+
+std::optional<ProcessIdentity> ProcessIdentity::of(pid_t pid) {
+    const auto state = read_state(pid);
+    return state ? std::optional(state->identity) : std::nullopt;
+}
+
+std::vector<ProcessIdentity> ask_to_end(const std::vector<ProcessIdentity>& roots) {
+    std::vector<ProcessIdentity> all;
+    std::copy_if(roots.begin(), roots.end(), std::back_inserter(all), [](const auto& root) { return root.alive(); });
+    if (all.empty()) return all;
+
+    std::multimap<pid_t, ProcessIdentity> children;
+    std::error_code ignored;
+    for (const auto& entry : fs::directory_iterator("/proc", ignored)) {
+        const auto pid = static_cast<pid_t>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
+        if (const auto state = read_state(pid); state && pid != getpid())
+            children.emplace(state->parent, state->identity);
+    }
+    for (size_t i = 0; i < all.size(); ++i) {
+        const auto [first, last] = children.equal_range(all[i].pid);
+        for (auto child = first; child != last; ++child) all.push_back(child->second);
+        children.erase(first, last);
+    }
+    for (const ProcessIdentity& process : std::set(all.begin(), all.end())) {
+        kill(process.pid, SIGTERM);
+        kill(process.pid, SIGCONT);
+    }
+    return all;
+}
+
+void make_sure_ended(const std::vector<ProcessIdentity>& processes) {
+    const auto wait = [&] {
+        const auto deadline = std::chrono::steady_clock::now() + 2s;
+        for (const ProcessIdentity& process : processes) {
+            while (process.alive() && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(2ms);
+        }
+    };
+    wait();
+    for (const ProcessIdentity& process : processes) {
+        if (process.alive()) kill(process.pid, SIGKILL);
+    }
+    wait();
+}
+
+Environment host_environment(const std::string& lab, const std::string& host) {
+    const fs::path folder = lab_folder(lab);
+    std::string library = preload_library();
+    if (library.find_first_of(" :") != std::string::npos) {  // LD_PRELOAD has no way to quote these
+        const fs::path link = folder / "libfabemu-preload.so";
+        std::error_code exists_already;
+        fs::create_symlink(library, link, exists_already);
+        library = link;
+    }
+    const char* inherited = std::getenv("LD_PRELOAD");
+    std::string preload = inherited != nullptr ? inherited : "";
+    if (preload.find(library) == std::string::npos) preload += (preload.empty() ? "" : ":") + library;
+    return {
+        {"LD_PRELOAD", preload}, {kLabVariable, lab}, {abi::kLabFolderVariable, folder}, {abi::kHostVariable, host}};
+}
+
+LaunchError::LaunchError(const std::string& program, int error)
+    : std::runtime_error(
+          fmt::format("cannot run '{}': {}", program, error == ENOENT ? "no such program" : std::strerror(error))),
+      status_(error == ENOENT ? 127 : 126) {}
+
+pid_t spawn(const std::vector<std::string>& command, const Environment& environment, Streams streams) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    int target = 0;
+    for (const int fd : {streams.input, streams.output, streams.errors}) {
+        if (fd >= 0) posix_spawn_file_actions_adddup2(&actions, fd, target);
+        ++target;
+    }
+    // We may block signals and ignore SIGPIPE; the child starts afresh.
+    sigset_t signals;
+    sigemptyset(&signals);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    sigaddset(&signals, SIGPIPE);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+    pid_t child = 0;
+    const int error = posix_spawnp(&child, command.front().c_str(), &actions, &attributes, Words(command).get(),
+                                   merged(environment).get());
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    if (error != 0) throw LaunchError(command.front(), error);
+    return child;
+}
+
+void replace_with(const std::vector<std::string>& command, const Environment& environment) {
+    execvpe(command.front().c_str(), Words(command).get(), merged(environment).get());
+    throw LaunchError(command.front(), errno);
+}
+
+std::optional<int> wait_for(pid_t child, bool block) {
+    int status = 0;
+    if (checked(TEMP_FAILURE_RETRY(waitpid(child, &status, block ? 0 : WNOHANG)), "waitpid") == 0) return std::nullopt;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+}  // namespace fabemu

@@ -1,0 +1,63 @@
+// Starting programs, and ending the ones that we know by their id.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace fabemu {
+
+/// A process, told from a later one with the same id by its start time.
+struct ProcessIdentity {
+    pid_t pid = 0;
+    uint64_t started = 0;
+
+    /// Empty if it has exited.
+    static std::optional<ProcessIdentity> of(pid_t pid);
+
+    [[nodiscard]] bool alive() const { return of(pid) == *this; }
+    auto operator<=>(const ProcessIdentity&) const = default;
+};
+
+/// Sends SIGTERM to the processes and their descendants, and returns them all.
+std::vector<ProcessIdentity> ask_to_end(const std::vector<ProcessIdentity>& roots);
+
+/// Waits two seconds at most, and then sends SIGKILL to those that are left.
+void make_sure_ended(const std::vector<ProcessIdentity>& processes);
+
+/// Variables to set on top of our own.
+using Environment = std::map<std::string, std::string>;
+
+/// What makes a program one of a host's.
+Environment host_environment(const std::string& lab, const std::string& host);
+
+/// A program that could not be started, with the status that a shell gives for that.
+class LaunchError : public std::runtime_error {
+public:
+    LaunchError(const std::string& program, int error);
+    [[nodiscard]] int status() const { return status_; }
+
+private:
+    int status_;
+};
+
+/// Descriptors for the child's standard streams; -1 keeps ours.
+struct Streams {
+    int input = -1;
+    int output = -1;
+    int errors = -1;
+};
+
+pid_t spawn(const std::vector<std::string>& command, const Environment& environment, Streams streams = {});
+
+/// This process becomes the program.
+[[noreturn]] void replace_with(const std::vector<std::string>& command, const Environment& environment);
+
+/// The exit status, or 128 and the signal. Empty if `block` is false and the child is still running.
+std::optional<int> wait_for(pid_t child, bool block);
+
+}  // namespace fabemu

@@ -1,0 +1,111 @@
+// Look-ups in the lab's address file, which is mapped at its first use.
+#include "control/preload/addresses.h"
+
+#include <netinet/in.h>
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <span>
+
+#include "control/abi/device_channel.h"
+#include "control/preload/identity.h"
+
+namespace fabemu::preload {
+namespace {
+
+std::span<const abi::AddressRecord> table;
+std::optional<uint32_t> own;
+pthread_once_t once = PTHREAD_ONCE_INIT;
+
+std::optional<uint32_t> offset_of_host(const char* name) {
+    for (uint32_t offset = 1; offset < table.size(); ++offset) {
+        if (std::strcmp(table[offset].host.data(), name) == 0) return offset;
+    }
+    return std::nullopt;
+}
+
+void map_table() {
+    if (identity() == nullptr) return;
+    const int error = errno;
+    const UniqueFd folder(
+        static_cast<int>(syscall(SYS_openat, AT_FDCWD, identity()->lab_folder.data(), O_PATH | O_CLOEXEC)));
+    const UniqueFd file(static_cast<int>(syscall(SYS_openat, folder.get(), abi::kAddressFile, O_RDONLY | O_CLOEXEC)));
+    const off_t size = lseek(file.get(), 0, SEEK_END);
+    if (void* memory = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0); memory != MAP_FAILED) {
+        table = {static_cast<const abi::AddressRecord*>(memory), size / sizeof(abi::AddressRecord)};
+    }
+    if (const auto offset = offset_of_host(identity()->host.data())) own = table[*offset].loopback;
+    errno = error;
+}
+
+const abi::AddressRecord* record_at(uint32_t offset) {
+    pthread_once(&once, map_table);
+    return offset != 0 && offset < table.size() ? &table[offset] : nullptr;
+}
+
+}  // namespace
+
+bool is_fabric_address(uint32_t address) {
+    return address - abi::kFabricBlock < abi::kBlockSize && identity() != nullptr;
+}
+
+std::optional<uint32_t> address_of_host(const char* name) {
+    pthread_once(&once, map_table);
+    const auto offset = name != nullptr ? offset_of_host(name) : std::nullopt;
+    return offset ? std::optional(abi::kFabricBlock + *offset) : std::nullopt;
+}
+
+const char* host_at(uint32_t fabric_address) {
+    const abi::AddressRecord* record = record_at(fabric_address - abi::kFabricBlock);
+    return record != nullptr ? record->host.data() : nullptr;
+}
+
+std::optional<uint32_t> to_loopback(uint32_t fabric_address) {
+    const abi::AddressRecord* record = record_at(fabric_address - abi::kFabricBlock);
+    return record != nullptr ? std::optional(record->loopback) : std::nullopt;
+}
+
+std::optional<uint32_t> to_fabric(uint32_t loopback_address) {
+    const uint32_t offset = loopback_address % abi::kBlockSize;
+    const abi::AddressRecord* record = record_at(offset);
+    return record != nullptr && record->loopback == loopback_address ? std::optional(abi::kFabricBlock + offset)
+                                                                     : std::nullopt;
+}
+
+std::optional<uint32_t> own_loopback() {
+    pthread_once(&once, map_table);
+    return own;
+}
+
+SocketAddress::SocketAddress(const sockaddr* address, socklen_t size)
+    : size_(address != nullptr ? std::min<socklen_t>(size, sizeof storage_) : 0) {
+    if (size_ != 0) std::memcpy(&storage_, address, size_);
+}
+
+std::optional<uint32_t> SocketAddress::ipv4() const {
+    if (storage_.ss_family == AF_INET && size_ >= sizeof(sockaddr_in)) {
+        return ntohl(reinterpret_cast<const sockaddr_in&>(storage_).sin_addr.s_addr);
+    }
+    const in6_addr& six = reinterpret_cast<const sockaddr_in6&>(storage_).sin6_addr;
+    const bool whole = storage_.ss_family == AF_INET6 && size_ >= offsetof(sockaddr_in6, sin6_scope_id);
+    if (whole && (IN6_IS_ADDR_V4MAPPED(&six) || IN6_IS_ADDR_UNSPECIFIED(&six))) return ntohl(six.s6_addr32[3]);
+    return std::nullopt;
+}
+
+void SocketAddress::set_ipv4(uint32_t address) {
+    if (storage_.ss_family == AF_INET) {
+        reinterpret_cast<sockaddr_in&>(storage_).sin_addr.s_addr = htonl(address);
+    } else {
+        in6_addr& six = reinterpret_cast<sockaddr_in6&>(storage_).sin6_addr;
+        six.s6_addr32[2] = htonl(0xFFFF);
+        six.s6_addr32[3] = htonl(address);
+    }
+}
+
+// It is in the same place in both families.
+void SocketAddress::clear_port() {
+    reinterpret_cast<sockaddr_in&>(storage_).sin_port = 0;
+}
+
+}  // namespace fabemu::preload

@@ -1,0 +1,40 @@
+// The lab's hosts, by name, by fabric address and by the loopback address that their sockets really use.
+// Addresses are in host byte order.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <cstdint>
+#include <optional>
+
+namespace fabemu::preload {
+
+/// Whether an address lies in the fabric's block, which must never reach a real network. False outside a lab.
+bool is_fabric_address(uint32_t address);
+
+// Each of these is empty, or null, for what the lab does not have.
+std::optional<uint32_t> address_of_host(const char* name);
+const char* host_at(uint32_t fabric_address);
+std::optional<uint32_t> to_loopback(uint32_t fabric_address);
+std::optional<uint32_t> to_fabric(uint32_t loopback_address);
+std::optional<uint32_t> own_loopback();
+
+/// A copy of a socket address, with access to the IPv4 address in it, also when that is mapped into IPv6.
+class SocketAddress {
+public:
+    SocketAddress(const sockaddr* address, socklen_t size);
+
+    /// The IPv6 wildcard counts as the IPv4 one.
+    [[nodiscard]] std::optional<uint32_t> ipv4() const;
+    void set_ipv4(uint32_t address);
+    void clear_port();
+
+    [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
+    [[nodiscard]] socklen_t size() const { return size_; }
+
+private:
+    sockaddr_storage storage_{};
+    socklen_t size_;
+};
+
+}  // namespace fabemu::preload

@@ -1,0 +1,36 @@
+// What every hook needs: to be exported, and to reach the function that it hides.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cerrno>
+
+#define FABEMU_HOOK extern "C" __attribute__((visibility("default")))
+
+/// The next definition of a function. It is looked up at its first use, since a hook can run before any constructor.
+#define FABEMU_NEXT(name)                                                                          \
+    ([] {                                                                                          \
+        static std::atomic<void*> next_definition{nullptr};                                        \
+        return reinterpret_cast<decltype(&::name)>(fabemu::preload::next(next_definition, #name)); \
+    }())
+
+namespace fabemu::preload {
+
+inline void* next(std::atomic<void*>& found, const char* name) {
+    void* function = found.load(std::memory_order_relaxed);
+    if (function == nullptr) {
+        const int error = errno;
+        function = dlsym(RTLD_NEXT, name);
+        found.store(function, std::memory_order_relaxed);
+        errno = error;
+    }
+    return function;
+}
+
+inline int fail(int error) {
+    errno = error;
+    return -1;
+}
+
+}  // namespace fabemu::preload

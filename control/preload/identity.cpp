@@ -1,0 +1,40 @@
+// Reads the environment once, as the library is loaded, since programs change theirs.
+#include "control/preload/identity.h"
+
+#include <pthread.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+namespace fabemu::preload {
+namespace {
+
+Identity own;
+pthread_once_t once = PTHREAD_ONCE_INIT;
+
+template <size_t size, class... Args>
+bool print(std::array<char, size>& into, const char* format, Args... args) {
+    return static_cast<size_t>(std::snprintf(into.data(), size, format, args...)) < size;
+}
+
+void read_environment() {
+    const char* folder = std::getenv(abi::kLabFolderVariable);
+    const char* host = std::getenv(abi::kHostVariable);
+    const bool known = folder != nullptr && host != nullptr && print(own.lab_folder, "%s", folder) &&
+                       print(own.host_folder, "%s/%s/%s", folder, abi::kHostsFolder, host) &&
+                       print(own.host, "%s", host);
+    if (!known) own.host[0] = 0;
+}
+
+__attribute__((constructor)) void on_load() {
+    identity();
+}
+
+}  // namespace
+
+const Identity* identity() {
+    pthread_once(&once, read_environment);
+    return own.host[0] != 0 ? &own : nullptr;
+}
+
+}  // namespace fabemu::preload

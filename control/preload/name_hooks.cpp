@@ -1,0 +1,129 @@
+// Hooks on host names. A lab host's name is replaced by its address in digits, which libc then resolves by itself.
+#include <arpa/inet.h>
+#include <netdb.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "control/preload/addresses.h"
+#include "control/preload/hook.h"
+#include "control/preload/identity.h"
+
+using namespace fabemu::preload;
+
+namespace {
+
+class LabHost {
+public:
+    explicit LabHost(const char* name) : address_(address_of_host(name)), given_(name) {
+        const in_addr address{htonl(address_.value_or(0))};
+        inet_ntop(AF_INET, &address, digits_.data(), INET_ADDRSTRLEN);
+    }
+
+    explicit operator bool() const { return address_.has_value(); }
+
+    /// What to ask libc for.
+    [[nodiscard]] const char* query() const { return address_ ? digits_.data() : given_; }
+
+    hostent* named(hostent* entry) const {
+        if (address_ && entry != nullptr) entry->h_name = const_cast<char*>(host_at(*address_));
+        return entry;
+    }
+
+private:
+    std::optional<uint32_t> address_;
+    const char* given_;
+    std::array<char, INET_ADDRSTRLEN> digits_{};
+};
+
+const char* host_with(const void* address, socklen_t size, int family) {
+    in_addr ipv4{};
+    if (family != AF_INET || size != sizeof ipv4) return nullptr;
+    std::memcpy(&ipv4, address, size);
+    return host_at(ntohl(ipv4.s_addr));
+}
+
+bool copy_name(const char* name, char* into, size_t room) {
+    if (std::strlen(name) >= room) return false;
+    std::memcpy(into, name, std::strlen(name) + 1);
+    return true;
+}
+
+}  // namespace
+
+FABEMU_HOOK int getaddrinfo(const char* name, const char* service, const addrinfo* hints, addrinfo** found) {
+    const LabHost host(name);
+    addrinfo wanted = hints != nullptr ? *hints : addrinfo{};
+    in_addr digits{};
+    const bool in_digits =
+        name != nullptr && inet_pton(AF_INET, name, &digits) == 1 && is_fabric_address(ntohl(digits.s_addr));
+    if (!in_digits && (!host || (wanted.ai_flags & AI_NUMERICHOST) != 0))
+        return FABEMU_NEXT(getaddrinfo)(name, service, hints, found);
+
+    wanted.ai_flags &= ~AI_ADDRCONFIG;  // the machine's own interfaces say nothing about the lab's
+    const int result = FABEMU_NEXT(getaddrinfo)(host.query(), service, &wanted, found);
+    if (result == 0 && (*found)->ai_canonname != nullptr) {
+        std::free((*found)->ai_canonname);
+        (*found)->ai_canonname = strdup(name);
+    }
+    return result;
+}
+
+FABEMU_HOOK int getnameinfo(const sockaddr* address, socklen_t size, char* host, socklen_t host_room, char* service,
+                            socklen_t service_room, int flags) {
+    const char* name = host_at(SocketAddress(address, size).ipv4().value_or(0));
+    if (name == nullptr || host == nullptr || (flags & NI_NUMERICHOST) != 0) {
+        return FABEMU_NEXT(getnameinfo)(address, size, host, host_room, service, service_room, flags);
+    }
+    if (!copy_name(name, host, host_room)) return EAI_OVERFLOW;
+    if (service == nullptr) return 0;
+    return FABEMU_NEXT(getnameinfo)(address, size, nullptr, 0, service, service_room, flags & ~NI_NAMEREQD);
+}
+
+FABEMU_HOOK hostent* gethostbyname(const char* name) {
+    const LabHost host(name);
+    return host.named(FABEMU_NEXT(gethostbyname)(host.query()));
+}
+
+FABEMU_HOOK hostent* gethostbyname2(const char* name, int family) {
+    const LabHost host(name);
+    return host.named(FABEMU_NEXT(gethostbyname2)(host.query(), family));
+}
+
+FABEMU_HOOK int gethostbyname_r(const char* name, hostent* entry, char* room, size_t size, hostent** found,
+                                int* error) {
+    const LabHost host(name);
+    const int result = FABEMU_NEXT(gethostbyname_r)(host.query(), entry, room, size, found, error);
+    if (result == 0) host.named(*found);
+    return result;
+}
+
+FABEMU_HOOK hostent* gethostbyaddr(const void* address, socklen_t size, int family) {
+    const char* name = host_with(address, size, family);
+    return name != nullptr ? gethostbyname(name) : FABEMU_NEXT(gethostbyaddr)(address, size, family);
+}
+
+FABEMU_HOOK int gethostbyaddr_r(const void* address, socklen_t size, int family, hostent* entry, char* room,
+                                size_t room_size, hostent** found, int* error) {
+    const char* name = host_with(address, size, family);
+    return name != nullptr ? gethostbyname_r(name, entry, room, room_size, found, error)
+                           : FABEMU_NEXT(gethostbyaddr_r)(address, size, family, entry, room, room_size, found, error);
+}
+
+FABEMU_HOOK int gethostname(char* name, size_t room) noexcept {
+    if (identity() == nullptr) return FABEMU_NEXT(gethostname)(name, room);
+    return copy_name(identity()->host.data(), name, room) ? 0 : fail(ENAMETOOLONG);
+}
+
+FABEMU_HOOK int __gethostname_chk(char* name, size_t room, size_t real_room) noexcept {
+    return room <= real_room ? gethostname(name, room) : FABEMU_NEXT(__gethostname_chk)(name, room, real_room);
+}
+
+FABEMU_HOOK int uname(utsname* system) noexcept {
+    const int result = FABEMU_NEXT(uname)(system);
+    if (result == 0 && identity() != nullptr)
+        copy_name(identity()->host.data(), system->nodename, sizeof system->nodename);
+    return result;
+}

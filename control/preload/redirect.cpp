@@ -1,0 +1,41 @@
+// Which paths belong to the lab.
+#include "control/preload/redirect.h"
+
+#include <charconv>
+#include <cstdio>
+#include <cstring>
+#include <string_view>
+
+#include "control/preload/identity.h"
+
+namespace fabemu::preload {
+
+bool is_redirected(const char* path) {
+    if (path == nullptr || path[0] != '/') return false;
+    const std::string_view text = path;
+    return (text.starts_with("/sys/class/infiniband") || text.starts_with("/dev/infiniband") ||
+            text.starts_with("/sys/class/misc/rdma_cm")) &&
+           identity() != nullptr;
+}
+
+Redirect::Redirect(const char* path) {
+    const int length = std::snprintf(path_.data(), path_.size(), "%s%s", identity()->host_folder.data(), path);
+    if (static_cast<size_t>(length) >= path_.size()) path_[0] = 0;  // no such file
+}
+
+int uverbs_index(const char* path) {
+    constexpr std::string_view kPrefix = "/dev/infiniband/uverbs";
+    if (!is_redirected(path) || !std::string_view(path).starts_with(kPrefix)) return -1;
+    const char* end = path + std::strlen(path);
+    int index = -1;
+    return std::from_chars(path + kPrefix.size(), end, index).ptr == end ? index : -1;
+}
+
+void undo_redirect(char* path) {
+    const std::string_view folder = identity()->host_folder.data();
+    if (std::string_view(path).starts_with(folder)) {
+        std::memmove(path, path + folder.size(), std::strlen(path) - folder.size() + 1);
+    }
+}
+
+}  // namespace fabemu::preload

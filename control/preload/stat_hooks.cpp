@@ -1,0 +1,79 @@
+// Hooks on stat in all its forms. A device's path and its descriptor must both show a character device with the number
+// that sysfs gives, or libibverbs waits for udev, and other libraries skip the device.
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "control/preload/device.h"
+#include "control/preload/hook.h"
+#include "control/preload/redirect.h"
+
+using namespace fabemu::preload;
+
+namespace {
+
+constexpr mode_t kDeviceMode = S_IFCHR | 0666;
+
+template <class Stat>
+void show_device(Stat* status, unsigned minor) {
+    status->st_mode = kDeviceMode;
+    status->st_rdev = makedev(fabemu::abi::kUverbsMajor, minor);
+    status->st_size = 0;
+}
+
+void show_device(struct statx* status, unsigned minor) {
+    status->stx_mode = kDeviceMode;
+    status->stx_rdev_major = fabemu::abi::kUverbsMajor;
+    status->stx_rdev_minor = minor;
+    status->stx_size = 0;
+}
+
+template <class Stat, class Call>
+int stat_of(int fd, const char* path, Stat* status, Call call) {
+    const int result = with_path(path, call);
+    const Device* device = path == nullptr || path[0] == 0 ? Device::of(fd) : nullptr;
+    const int index = device != nullptr ? device->index() : uverbs_index(path);
+    if (result == 0 && index >= 0) show_device(status, fabemu::abi::kUverbsFirstMinor + index);
+    return result;
+}
+
+}  // namespace
+
+// `to` stands for the new path.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define FABEMU_STAT_HOOK(name, fd, path, parameters, arguments)                                       \
+    FABEMU_HOOK int name parameters noexcept {                                                        \
+        return stat_of(fd, path, status,                                                              \
+                       [&]([[maybe_unused]] const char* to) { return FABEMU_NEXT(name) arguments; }); \
+    }
+
+// Programs built before glibc 2.33 call these instead. On 64-bit Linux there is only one version of the structure.
+#define FABEMU_OLD_STAT_HOOK(name, parameters, call) \
+    FABEMU_HOOK int name parameters noexcept {       \
+        return call;                                 \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+// clang-format off
+FABEMU_STAT_HOOK(stat, -1, path, (const char* path, struct stat* status), (to, status))
+FABEMU_STAT_HOOK(stat64, -1, path, (const char* path, struct stat64* status), (to, status))
+FABEMU_STAT_HOOK(lstat, -1, path, (const char* path, struct stat* status), (to, status))
+FABEMU_STAT_HOOK(lstat64, -1, path, (const char* path, struct stat64* status), (to, status))
+FABEMU_STAT_HOOK(fstat, fd, "", (int fd, struct stat* status), (fd, status))
+FABEMU_STAT_HOOK(fstat64, fd, "", (int fd, struct stat64* status), (fd, status))
+FABEMU_STAT_HOOK(fstatat, at, path, (int at, const char* path, struct stat* status, int flags), (at, to, status, flags))
+FABEMU_STAT_HOOK(fstatat64, at, path, (int at, const char* path, struct stat64* status, int flags),
+                 (at, to, status, flags))
+FABEMU_STAT_HOOK(statx, at, path, (int at, const char* path, int flags, unsigned mask, struct statx* status),
+                 (at, to, flags, mask, status))
+
+FABEMU_OLD_STAT_HOOK(__xstat, (int, const char* path, struct stat* status), stat(path, status))
+FABEMU_OLD_STAT_HOOK(__xstat64, (int, const char* path, struct stat64* status), stat64(path, status))
+FABEMU_OLD_STAT_HOOK(__lxstat, (int, const char* path, struct stat* status), lstat(path, status))
+FABEMU_OLD_STAT_HOOK(__lxstat64, (int, const char* path, struct stat64* status), lstat64(path, status))
+FABEMU_OLD_STAT_HOOK(__fxstat, (int, int fd, struct stat* status), fstat(fd, status))
+FABEMU_OLD_STAT_HOOK(__fxstat64, (int, int fd, struct stat64* status), fstat64(fd, status))
+FABEMU_OLD_STAT_HOOK(__fxstatat, (int, int at, const char* path, struct stat* status, int flags),
+                     fstatat(at, path, status, flags))
+FABEMU_OLD_STAT_HOOK(__fxstatat64, (int, int at, const char* path, struct stat64* status, int flags),
+                     fstatat64(at, path, status, flags))
+// clang-format on

@@ -1,0 +1,80 @@
+// The graph of channel dependencies, and a search for a cycle in it.
+#include "control/routing/credit_loop.h"
+
+#include <algorithm>
+#include <bitset>
+#include <utility>
+
+#include "control/routing/switch_graph.h"
+
+namespace fabemu {
+namespace {
+
+struct Channel {
+    std::bitset<kMaxPorts + 1> waits_for;  // ports of the switch at its far end
+    enum : uint8_t { kNew, kOnPath, kDone } mark = kNew;
+};
+
+class Dependencies {
+public:
+    Dependencies(const Graph& graph, const Routes& routes) : graph_(graph), channels_(graph.size()) {
+        for (const NodeIndex index : graph.switches()) channels_[index].resize(graph[index].peers.size());
+        const SwitchGraph switches(graph);
+        std::vector<NodeIndex> walked_for(graph.size(), static_cast<NodeIndex>(graph.size()));
+        for (const NodeIndex destination : graph.adapters()) {
+            for (const SwitchId leaf : switches.leaves()) {
+                for (NodeIndex at = graph.switches()[leaf];
+                     std::exchange(walked_for[at], destination) != destination;) {
+                    const PortNumber out = routes.port(graph[at], destination);
+                    if (out == kNoPort || !graph[beyond({at, out})].is_switch) break;
+                    const NodeIndex next = beyond({at, out});
+                    const PortNumber onward = routes.port(graph[next], destination);
+                    if (onward != kNoPort) channels_[at][out].waits_for.set(onward);
+                    at = next;
+                }
+            }
+        }
+    }
+
+    /// Depth first, on a stack of its own, since a path can be as long as the fabric has cables.
+    std::vector<Endpoint> cycle_from(Endpoint start) {
+        std::vector<Endpoint> path{start};
+        while (!path.empty() && channel(start).mark != Channel::kDone) {
+            Channel& last = channel(path.back());
+            last.mark = Channel::kOnPath;
+            if (last.waits_for.none()) {
+                last.mark = Channel::kDone;
+                path.pop_back();
+                continue;
+            }
+            PortNumber port = 1;
+            while (!last.waits_for[port]) ++port;
+            last.waits_for.reset(port);
+            const Endpoint next{beyond(path.back()), port};
+            if (channel(next).mark == Channel::kOnPath) return {std::find(path.begin(), path.end(), next), path.end()};
+            if (channel(next).mark == Channel::kNew) path.push_back(next);
+        }
+        return {};
+    }
+
+private:
+    Channel& channel(Endpoint output) { return channels_[output.node][output.port]; }
+    [[nodiscard]] NodeIndex beyond(Endpoint output) const { return graph_[output.node].peers[output.port]->node; }
+
+    const Graph& graph_;
+    std::vector<std::vector<Channel>> channels_;
+};
+
+}  // namespace
+
+std::vector<Endpoint> find_credit_loop(const Graph& graph, const Routes& routes) {
+    Dependencies dependencies(graph, routes);
+    for (const NodeIndex index : graph.switches()) {
+        for (PortNumber port = 1; port <= graph[index].port_count(); ++port) {
+            if (auto cycle = dependencies.cycle_from({index, port}); !cycle.empty()) return cycle;
+        }
+    }
+    return {};
+}
+
+}  // namespace fabemu

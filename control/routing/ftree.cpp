@@ -1,0 +1,104 @@
+// Each adapter gets one path down from the top, on the least used cables. All other switches send towards that path,
+// so in a full tree no two destinations share a downward cable.
+#include "control/routing/ftree.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "control/routing/table_builder.h"
+
+namespace fabemu {
+namespace {
+
+class FatTree {
+public:
+    FatTree(const Graph& graph, const SwitchGraph& switches)
+        : graph_(graph),
+          switches_(switches),
+          tier_(switches.distances(switches.leaves())),
+          order_(switches, depths(tier_)),
+          tables_(graph, switches, RoutingEngine::ftree),
+          descents_(switches.size(), std::vector<uint32_t>(kMaxPorts + 1U)) {}
+
+    std::variant<Routes, std::string> route() {
+        if (auto reason = link_within_tier()) return *reason;
+        std::optional<NextHops> detour;
+        for (SwitchId destination = 0; destination < switches_.size(); ++destination) {
+            NextHops next = order_.paths(destination);
+            const auto cut_off = [&](SwitchId at) { return at != destination && next[at].empty(); };
+            const auto leaf = std::find_if(switches_.leaves().begin(), switches_.leaves().end(), cut_off);
+            if (tier_[destination] == 0 && leaf != switches_.leaves().end()) {
+                return fmt::format("no path from {} to {} goes only up and then only down", name(*leaf),
+                                   name(destination));
+            }
+            for (const auto& attached : switches_.adapters(destination))
+                route_adapter(destination, attached.adapter, next);
+            tables_.spread(destination, next);
+            if (!detour && tier_[destination] == 0 &&
+                std::none_of(order_.top_down().begin(), order_.top_down().end(), cut_off)) {
+                detour = std::move(next);
+            }
+        }
+        // Switches in the upper tiers reach each other only by turning upwards. They all do so on the way to one leaf.
+        if (!detour && switches_.size() > 0) return "no leaf reaches every switch by going up and then down";
+        for (SwitchId destination = 0; destination < switches_.size(); ++destination)
+            tables_.spread(destination, *detour);
+        return tables_.finish();
+    }
+
+private:
+    static std::vector<uint32_t> depths(std::vector<uint32_t> tiers) {
+        for (uint32_t& tier : tiers) tier = SwitchGraph::kUnreachable - tier;
+        return tiers;
+    }
+
+    [[nodiscard]] const std::string& name(SwitchId id) const { return graph_[graph_.switches()[id]].name; }
+
+    [[nodiscard]] std::optional<std::string> link_within_tier() const {
+        for (SwitchId at = 0; at < switches_.size(); ++at) {
+            for (const Hop& hop : switches_.hops(at)) {
+                if (tier_[hop.to] != tier_[at]) continue;
+                return fmt::format("{} and {} are in the same tier and joined by a cable", name(at), name(hop.to));
+            }
+        }
+        return std::nullopt;
+    }
+
+    void route_adapter(SwitchId leaf, NodeIndex adapter, const NextHops& next) {
+        std::vector<bool> joins(switches_.size());
+        joins[leaf] = true;
+        for (SwitchId at = leaf;;) {
+            const Hop* up = nullptr;
+            for (const Hop& hop : switches_.hops(at)) {
+                if (order_.goes_up(at, hop) && (up == nullptr || descents_[at][hop.port] < descents_[at][up->port]))
+                    up = &hop;
+            }
+            if (up == nullptr) break;
+            ++descents_[at][up->port];
+            at = up->to;
+            tables_.set(at, adapter, up->far_port);
+            joins[at] = true;
+        }
+        for (const SwitchId at : order_.top_down()) {
+            if (joins[at]) continue;
+            const auto towards_path = [&](const Hop& hop) { return order_.goes_up(at, hop) && joins[hop.to]; };
+            joins[at] = tables_.set_least_loaded(at, adapter, next[at], towards_path) != nullptr;
+        }
+    }
+
+    const Graph& graph_;
+    const SwitchGraph& switches_;
+    std::vector<uint32_t> tier_;
+    UpDownOrder order_;
+    TableBuilder tables_;
+    std::vector<std::vector<uint32_t>> descents_;  // the paths that come down each cable, by its lower end
+};
+
+}  // namespace
+
+std::variant<Routes, std::string> route_fat_tree(const Graph& graph, const SwitchGraph& switches) {
+    return FatTree(graph, switches).route();
+}
+
+}  // namespace fabemu

@@ -1,0 +1,31 @@
+// The result of a run, as `run --json` gives it.
+#pragma once
+
+#include <optional>
+
+#include "control/insight/json.h"
+
+namespace fabemu {
+
+class Run;
+struct Scenario;
+
+/// The `flows` member.
+json::object flows_of(const Run& run);
+
+/// How one of the scenario's apps ended.
+struct AppResult {
+    std::optional<int> status;  ///< as a shell reports it; none if the run ended first
+    bool failed = false;
+};
+
+/// Everything but `cost`. `apps` has an entry for each of the scenario's.
+json::object result_of(const Run& run, const std::vector<AppResult>& apps);
+
+/// Throws InputError for an expectation that names nothing that a result of this scenario will hold.
+void validate_expectations(const Scenario& scenario);
+
+/// Whether every expectation holds and no app has failed.
+bool passes(const json::object& result);
+
+}  // namespace fabemu

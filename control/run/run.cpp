@@ -1,0 +1,164 @@
+// Barriers, and the ways in which a run ends.
+#include "control/run/run.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "control/insight/deadlock.h"
+#include "control/insight/design_checks.h"
+#include "control/topology/input_error.h"
+#include "control/topology/quantity.h"
+
+namespace fabemu {
+namespace {
+
+constexpr Time kBarrierInterval = 100us;
+
+}  // namespace
+
+PcapWriter open_capture(const std::filesystem::path& file) {
+    try {
+        return PcapWriter(file);
+    } catch (const std::runtime_error& error) {
+        throw InputError("{}", error.what());
+    }
+}
+
+Run::Capture::Capture(Port& near, const std::filesystem::path& file, std::chrono::nanoseconds epoch)
+    : writer(open_capture(file)), recorder(near, epoch, [this](ByteView record) { writer.write(record); }) {}
+
+Run::Run(const Scenario& scenario, BufferPool& buffers, const Options& options)
+    : scenario_(scenario), options_(options), fabric_(scenario, buffers) {
+    for (const CaptureSpec& capture : scenario.captures) {
+        captures_.emplace_back(fabric_.port(capture.near), options.capture_folder / capture.file, options.epoch);
+    }
+    fabric_.bring_up();
+    findings_ = check_design(scenario).findings;
+    zero_ = last_barrier_ = now();
+    for (const FlowSpec& spec : scenario.flows) {
+        flows_.emplace_back(spec, fabric_.adapter(spec.from), fabric_.adapter(spec.to),
+                            fabric_.path_mtu(spec.from, spec.to), zero_);
+    }
+    at_barrier();
+}
+
+// Barriers with no event since the one before would see nothing new, and are left out.
+Time Run::next_barrier() const {
+    Time barrier = kNever;
+    if (const Time event = std::min(first_event_, fabric_.engine().next_event()); event != kNever) {
+        const Time since_zero = std::max(event, last_barrier_ + Time(1)) - zero_;
+        barrier = zero_ + (since_zero + kBarrierInterval - Time(1)) / kBarrierInterval * kBarrierInterval;
+    }
+    if (!delivered_at_warmup_) barrier = std::min(barrier, zero_ + scenario_.warmup);
+    if (options_.ends && scenario_.duration) barrier = std::min(barrier, zero_ + *scenario_.duration);
+    return barrier;
+}
+
+Time Run::next_due() const {
+    return ended_ ? kNever : std::min(fabric_.engine().next_event(), next_barrier());
+}
+
+size_t Run::advance(Time limit, size_t budget) {
+    Engine& engine = fabric_.engine();
+    size_t count = 0;
+    while (!ended_) {
+        const Time barrier = next_barrier();
+        const Time stop = std::min(limit, barrier);
+        if (stop == kNever) break;
+        if (engine.next_event() <= stop) first_event_ = std::min(first_event_, engine.next_event());
+        count += engine.run_until(stop, budget - count);
+        if (engine.next_event() <= stop || stop < barrier) break;
+        at_barrier();
+    }
+    return count;
+}
+
+void Run::at_barrier() {
+    last_barrier_ = now();
+    first_event_ = kNever;
+    if (!delivered_at_warmup_ && now() == zero_ + scenario_.warmup) {
+        delivered_at_warmup_.emplace();
+        for (const Flow& flow : flows_) delivered_at_warmup_->push_back(flow.delivered());
+    }
+
+    bool deadlocked = false;
+    if (fabric_.engine().packets().in_use() != 0) {
+        for (Finding& finding : find_deadlocks(fabric_.switches())) {
+            deadlocked = true;
+            const auto same = [&](const Finding& known) {
+                return known.kind == finding.kind && known.nodes == finding.nodes;
+            };
+            if (std::any_of(findings_.begin(), findings_.end(), same)) continue;
+            finding.message = fmt::format("by {}, {}", format_time(now() - zero_), finding.message);
+            findings_.push_back(std::move(finding));
+        }
+    }
+
+    if (!options_.ends) return;
+    const bool has_apps = !scenario_.apps.empty();
+    traffic_ended_ = !has_apps && traffic_has_ended();
+    const bool stuck = deadlocked || (!has_apps && fabric_.engine().next_event() == kNever);
+    ended_ = traffic_ended_ || (scenario_.duration ? now() >= zero_ + *scenario_.duration : stuck);
+}
+
+bool Run::traffic_has_ended() {
+    while (finished_flows_ < flows_.size() && flows_[finished_flows_].status() != Flow::Status::running)
+        ++finished_flows_;
+    return finished_flows_ == flows_.size() && fabric_.engine().packets().in_use() == 0;
+}
+
+bool Run::sized_flows_finished() const {
+    const bool endless = std::any_of(flows_.begin(), flows_.end(), [](const Flow& flow) { return !flow.spec().size; });
+    const bool sent = std::all_of(flows_.begin(), flows_.end(), [](const Flow& flow) {
+        return !flow.spec().size || flow.status() != Flow::Status::running;
+    });
+    const bool datagrams = std::any_of(flows_.begin(), flows_.end(), [](const Flow& flow) {
+        return flow.spec().transport == wire::Service::ud && flow.spec().size &&
+               flow.delivered() < flow.spec().size->count;
+    });
+    return sent && (!datagrams || endless || fabric_.engine().packets().in_use() == 0);
+}
+
+Time Run::horizon() const {
+    if (!traffic_ended_) return now();
+    Time last = zero_;
+    for (const Flow& flow : flows_) last = std::max(last, flow.ended());
+    return last;
+}
+
+double Run::gbps(size_t flow) const {
+    const Flow& measured = flows_[flow];
+    const Time from = std::max(measured.started(), zero_ + scenario_.warmup);
+    const Time to = measured.status() == Flow::Status::running ? now() : measured.ended();
+    if (!delivered_at_warmup_ || to <= from) return 0;
+    return static_cast<double>(measured.delivered() - (*delivered_at_warmup_)[flow]) * 8 / in_microseconds(to - from) /
+           1e3;
+}
+
+std::vector<Finding> Run::findings() const {
+    std::vector<Finding> all = findings_;
+    for (const Flow& flow : flows_) {
+        if (flow.error() != IBV_WC_RETRY_EXC_ERR) continue;
+        const FlowSpec& spec = flow.spec();
+        all.push_back({Finding::Kind::retry_exceeded,
+                       fmt::format("flow {} gave up at {}, after {} retries without an acknowledgement", spec.name,
+                                   format_time(flow.completed() - zero_), spec.retries),
+                       {scenario_.graph[spec.from].name, scenario_.graph[spec.to].name}});
+    }
+    return all;
+}
+
+std::string Run::flush_captures() {
+    std::string problem;
+    for (Capture& capture : captures_) {
+        try {
+            capture.writer.flush();
+        } catch (const std::system_error& error) {
+            problem = error.what();
+        }
+    }
+    return problem;
+}
+
+}  // namespace fabemu

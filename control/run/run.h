@@ -1,0 +1,84 @@
+// A scenario in progress, under either clock. What reads the whole fabric does so only at barriers at fixed fabric
+// times, so how the run is driven cannot change its result.
+#pragma once
+
+#include "control/insight/finding.h"
+#include "control/run/fabric.h"
+#include "control/workload/flow.h"
+#include "dataplane/io/link_recorder.h"
+#include "dataplane/io/paced_loop.h"
+#include "dataplane/io/pcap_writer.h"
+
+namespace fabemu {
+
+/// Throws InputError if the file cannot be created.
+PcapWriter open_capture(const std::filesystem::path& file);
+
+class Run final : public PacedModel {
+public:
+    struct Options {
+        /// False for a lab that stays until it is taken down, whatever its traffic does.
+        bool ends = true;
+        std::filesystem::path capture_folder;
+        /// The calendar time of the fabric's power-on, for captures.
+        std::chrono::nanoseconds epoch{};
+    };
+
+    /// Brings the fabric up, which is time zero, and starts the traffic. Throws InputError.
+    Run(const Scenario& scenario, BufferPool& buffers, const Options& options);
+
+    [[nodiscard]] Time now() const override { return fabric_.engine().now(); }
+    [[nodiscard]] Time next_due() const override;
+    size_t advance(Time limit, size_t budget) override;
+
+    /// The duration is over, a deadlock has formed, or, unless there are apps to wait for, the traffic has ended.
+    [[nodiscard]] bool ended() const { return ended_; }
+
+    /// Whether every flow that has a size has been delivered or has failed.
+    [[nodiscard]] bool sized_flows_finished() const;
+
+    /// What went wrong with a capture, now or earlier; empty if nothing did.
+    [[nodiscard]] std::string flush_captures();
+
+    [[nodiscard]] const Scenario& scenario() const { return scenario_; }
+    [[nodiscard]] const Options& options() const { return options_; }
+    Fabric& fabric() { return fabric_; }
+    [[nodiscard]] const Fabric& fabric() const { return fabric_; }
+    [[nodiscard]] const std::deque<Flow>& flows() const { return flows_; }
+    [[nodiscard]] std::vector<Finding> findings() const;
+
+    [[nodiscard]] Time zero() const { return zero_; }
+
+    /// The fabric time that results are taken at: now, or when the last flow ended if that ended the run.
+    [[nodiscard]] Time horizon() const;
+
+    /// The rate of a flow's payload, from the later of its start and the warmup.
+    [[nodiscard]] double gbps(size_t flow) const;
+
+private:
+    struct Capture {
+        Capture(Port& near, const std::filesystem::path& file, std::chrono::nanoseconds epoch);
+        PcapWriter writer;
+        LinkRecorder recorder;
+    };
+
+    [[nodiscard]] Time next_barrier() const;
+    void at_barrier();
+    bool traffic_has_ended();
+
+    const Scenario& scenario_;
+    Options options_;
+    Fabric fabric_;
+    std::deque<Capture> captures_;
+    std::deque<Flow> flows_;
+    Time zero_{};
+    Time last_barrier_{};
+    Time first_event_ = kNever;  // since the last barrier
+    std::optional<std::vector<uint64_t>> delivered_at_warmup_;
+    size_t finished_flows_ = 0;  // so many at the front are known to have finished
+    bool ended_ = false;
+    bool traffic_ended_ = false;
+    std::vector<Finding> findings_;
+};
+
+}  // namespace fabemu

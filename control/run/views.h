@@ -1,0 +1,17 @@
+// What `show` shows: the state of a fabric, read from its switches and adapters. Unknown names throw InputError.
+#pragma once
+
+#include "control/insight/json.h"
+
+namespace fabemu {
+
+class Fabric;
+
+// These are about the named nodes, or about all that they apply to if none is named.
+json::object view_ports(const Fabric& fabric, const std::vector<std::string>& nodes);
+json::object view_counters(const Fabric& fabric, const std::vector<std::string>& nodes);
+json::object view_routes(const Fabric& fabric, const std::vector<std::string>& nodes);
+
+json::object view_path(const Fabric& fabric, const std::string& from, const std::string& to);
+
+}  // namespace fabemu

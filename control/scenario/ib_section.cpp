@@ -1,0 +1,99 @@
+// The `ib` section: the manager, routing, lanes and buffers.
+#include "control/scenario/sections.h"
+#include "control/topology/quantity.h"
+
+namespace fabemu {
+namespace {
+
+constexpr uint8_t kDefaultHoqLife = 18;  // the first code of at least a second
+
+void read_routing(const Setting& routing, SubnetPolicy& policy) {
+    if (lower_case(routing.text()) == "dragonfly") refuse_unsupported(routing, "dragonfly routing");
+    policy.routing =
+        static_cast<RoutingEngine>(routing.choice({kRoutingEngineNames.begin(), kRoutingEngineNames.end()}));
+}
+
+/// A switch can only be told 4.096 us x 2^n, so the lifetime is rounded up to that.
+uint8_t read_hoq_life(const Setting& lifetime) {
+    if (lower_case(lifetime.text()) == "off") return kHoqLifeOff;
+    const Time wanted = lifetime.parse(parse_time);
+    if (wanted == Time::zero()) lifetime.fail("must be above zero; write 'off' to let packets wait for ever");
+    for (uint8_t code = 0; code < kHoqLifeOff; ++code) {
+        if (timeout_from_code(code) >= wanted) return code;
+    }
+    lifetime.fail(fmt::format("InfiniBand's longest lifetime is {}; or write 'off'",
+                              format_time(timeout_from_code(kHoqLifeOff - 1))));
+}
+
+Vl read_vl(const Setting& vl, const SubnetPolicy& policy, bool may_drop) {
+    const auto number = static_cast<Vl>(vl.integer(0, kManagementVl));
+    if (number >= policy.vls && !(may_drop && number == kManagementVl)) {
+        vl.fail(fmt::format("there is no VL {}, since ib.vls is {}", number, policy.vls));
+    }
+    return number;
+}
+
+void read_sl_to_vl(const Setting& table, SubnetPolicy& policy) {
+    if (table.items().size() > kServiceLevels) table.fail("there are only 16 SLs");
+    for (size_t sl = 0; sl < table.items().size(); ++sl) policy.sl_to_vl[sl] = read_vl(table.items()[sl], policy, true);
+}
+
+VlArbitration::Table read_weights(const Setting& list, const SubnetPolicy& policy) {
+    VlArbitration::Table table{};
+    if (list.items().size() > table.size()) list.fail(fmt::format("a table has at most {} entries", table.size()));
+    for (size_t i = 0; i < list.items().size(); ++i) {
+        const Setting& entry = list.items()[i];
+        entry.allow_keys({"vl", "weight"});
+        table[i] = {read_vl(entry.require("vl"), policy, false),
+                    static_cast<uint8_t>(entry.require("weight").integer(0, 255))};
+    }
+    return table;
+}
+
+void read_arbitration(const Setting& arbitration, SubnetPolicy& policy) {
+    arbitration.allow_keys({"high", "low", "high_limit"});
+    if (const Setting* high = arbitration.find("high")) policy.arbitration.high = read_weights(*high, policy);
+    if (const Setting* low = arbitration.find("low")) policy.arbitration.low = read_weights(*low, policy);
+    if (const Setting* limit = arbitration.find("high_limit")) {
+        policy.arbitration.high_limit = static_cast<uint8_t>(limit->integer(0, 255));
+    }
+}
+
+Bytes read_buffer(const Setting& buffer, const Graph& graph) {
+    const Bytes size = buffer.parse(parse_size);
+    uint32_t mtu = 0;
+    for (const Link& link : graph.links()) mtu = std::max(mtu, link.spec.mtu);
+    const uint32_t least = wire::blocks_of(wire::kMaxFrameSize - kMaxMtu + mtu) * wire::kBlockSize;
+    if (size.count < least)
+        buffer.fail(fmt::format("must hold a whole packet, which at an MTU of {} takes {}B", mtu, least));
+    if (size.count > 1U << 30) buffer.fail("can be at most 1GiB");
+    return size;
+}
+
+}  // namespace
+
+void read_ib(const Setting& ib, Scenario& scenario) {
+    ib.allow_keys({"sm", "routing", "adaptive", "vls", "vl_buffer", "hoq_lifetime", "cc", "sl_to_vl", "arbitration"});
+    if (const Setting* sm = ib.find("sm")) scenario.embedded_manager = sm->choice({"embedded", "none"}) == 0;
+    if (const Setting* vls = ib.find("vls")) scenario.buffers.vls = static_cast<uint8_t>(vls->integer(1, kDataVls));
+    if (const Setting* buffer = ib.find("vl_buffer")) scenario.buffers.each = read_buffer(*buffer, scenario.graph);
+    if (const Setting* on = ib.find("adaptive"); on != nullptr && on->flag())
+        refuse_unsupported(*on, "adaptive routing");
+    if (const Setting* on = ib.find("cc"); on != nullptr && on->flag()) refuse_unsupported(*on, "congestion control");
+
+    SubnetPolicy& policy = scenario.policy = SubnetPolicy::with_lanes(scenario.buffers.vls);
+    policy.hoq_life = kDefaultHoqLife;
+    if (const Setting* routing = ib.find("routing")) read_routing(*routing, policy);
+    if (const Setting* lifetime = ib.find("hoq_lifetime")) policy.hoq_life = read_hoq_life(*lifetime);
+    if (const Setting* table = ib.find("sl_to_vl")) read_sl_to_vl(*table, policy);
+    if (const Setting* arbitration = ib.find("arbitration")) read_arbitration(*arbitration, policy);
+
+    for (const char* key : {"routing", "hoq_lifetime", "sl_to_vl", "arbitration"}) {
+        if (const Setting* unused = ib.find(key); unused != nullptr && !scenario.embedded_manager) {
+            scenario.warnings.push_back(
+                fmt::format("{}: {} has no effect with ib.sm: none", unused->origin, unused->path));
+        }
+    }
+}
+
+}  // namespace fabemu

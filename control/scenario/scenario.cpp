@@ -1,0 +1,129 @@
+// The top level of a scenario, and its small sections.
+#include "control/scenario/scenario.h"
+
+#include <array>
+
+#include "control/scenario/sections.h"
+#include "control/topology/quantity.h"
+
+namespace fabemu {
+namespace {
+
+void refuse_what_is_unsupported(const Setting& root) {
+    if (const Setting* version = root.find("version"); version != nullptr && version->text() != "1") {
+        version->fail(fmt::format("this fabemu reads version 1, not {}", version->value));
+    }
+    if (const Setting* mode = root.find("mode"); mode != nullptr && mode->choice({"ib", "roce"}) != 0) {
+        refuse_unsupported(*mode, "RoCE");
+    }
+    if (const Setting* clock = root.find("clock"); clock != nullptr && clock->choice({"wall", "fabric"}) != 0) {
+        refuse_unsupported(*clock, "putting programs on the fabric's clock");
+    }
+    if (const Setting* roce = root.find("roce")) refuse_unsupported(*roce, "RoCE");
+    if (const Setting* faults = root.find("faults"); faults != nullptr && !faults->items().empty()) {
+        refuse_unsupported(*faults, "faults");
+    }
+}
+
+void read_switch(const Setting& section, Scenario& scenario) {
+    section.allow_keys({"latency"});
+    if (const Setting* latency = section.find("latency")) {
+        scenario.switch_latency = latency->parse(parse_time);
+        if (scenario.switch_latency > 1ms) latency->fail("can be at most 1ms");
+    }
+}
+
+AppSpec read_app(const Setting& entry, const Graph& graph) {
+    entry.allow_keys({"host", "run", "background"});
+    AppSpec app{entry.origin};
+    app.host = entry.require("host").parse([&](const auto& name) { return graph.host_named(name); });
+    const Setting& run = entry.require("run");
+    if (run.kind != Setting::Kind::list || run.children.empty()) {
+        run.fail("write the program and its arguments as a list, such as [ib_write_bw, h0]");
+    }
+    for (const Setting& word : run.items()) app.command.push_back(word.text());
+    if (const Setting* background = entry.find("background")) app.background = background->flag();
+    return app;
+}
+
+CaptureSpec read_capture(const Setting& entry, const Scenario& scenario) {
+    entry.allow_keys({"link", "file"});
+    const Setting& link = entry.require("link");
+    if (link.items().size() != 2) link.fail("a link has two ends, as in [a, s0]");
+    const std::string& node = link.items()[0].text();
+    const std::string& peer = link.items()[1].text();
+    const Setting& file = entry.require("file");
+    if (file.text().empty() || file.value == "-") file.fail("must name a file");
+    for (const CaptureSpec& other : scenario.captures) {
+        if (other.file == file.value) file.fail("another capture is written to this file");
+    }
+    return {link.locate([&] { return scenario.graph.cable_between(node, peer); }), file.value};
+}
+
+std::string trimmed(std::string_view text) {
+    const size_t first = text.find_first_not_of(" \t");
+    return first == std::string_view::npos ? ""
+                                           : std::string(text.substr(first, text.find_last_not_of(" \t") - first + 1));
+}
+
+Expectation read_expectation(const Setting& line) {
+    constexpr std::array<std::string_view, 6> kSigns{"==", "!=", "<=", ">=", "<", ">"};  // by Comparison
+    const std::string_view text = line.text();
+    const size_t at = std::min(text.find_first_of("=!<>"), text.size());
+    for (size_t i = 0; i < kSigns.size(); ++i) {
+        if (!text.substr(at).starts_with(kSigns[i])) continue;
+        Expectation expectation{line.origin, line.value, trimmed(text.substr(0, at)),
+                                static_cast<Expectation::Comparison>(i), trimmed(text.substr(at + kSigns[i].size()))};
+        if (!expectation.path.empty() && !expectation.value.empty()) return expectation;
+    }
+    line.fail(fmt::format("'{}' is not a path, one of == != < <= > >=, and a value, as in 'drops == 0'", text));
+}
+
+void read_times(const Setting& root, Scenario& scenario) {
+    if (const Setting* warmup = root.find("warmup")) scenario.warmup = warmup->parse(parse_time);
+    if (const Setting* duration = root.find("duration")) {
+        scenario.duration = duration->parse(parse_time);
+        if (*scenario.duration <= scenario.warmup) {
+            duration->fail(fmt::format("must be longer than the warmup, {}", format_time(scenario.warmup)));
+        }
+    }
+}
+
+void check_fits_subnet(const Setting& topology, const Graph& graph) {
+    if (graph.size() > raw(Lid::last_unicast)) {
+        topology.fail(fmt::format("{} switches and adapters need a LID each, and an InfiniBand subnet has only {}",
+                                  graph.size(), raw(Lid::last_unicast)));
+    }
+}
+
+}  // namespace
+
+Scenario load_scenario(const std::string& spec, const std::vector<Override>& overrides,
+                       const std::filesystem::path& shipped) {
+    Document document = open_spec(spec, {}, shipped);
+    for (const Override& change : overrides) document.root.assign(change.assignment, change.given_as);
+    const Setting& root = document.root;
+    root.allow_keys({"version", "mode", "seed", "clock", "topology", "link", "switch", "ib", "roce", "traffic", "apps",
+                     "faults", "captures", "warmup", "duration", "expect"});
+    refuse_what_is_unsupported(root);
+
+    const Setting absent;
+    const auto section = [&](const char* key) -> const Setting& {
+        return root.find(key) != nullptr ? *root.find(key) : absent;
+    };
+    Scenario scenario;
+    scenario.name = spec;
+    if (const Setting* seed = root.find("seed")) scenario.seed = seed->integer(0, UINT64_MAX);
+    scenario.graph = read_topology(document, shipped);
+    check_fits_subnet(section("topology"), scenario.graph);
+    read_switch(section("switch"), scenario);
+    read_ib(section("ib"), scenario);
+    read_times(root, scenario);
+    read_traffic(section("traffic"), scenario);
+    for (const Setting& entry : section("apps").items()) scenario.apps.push_back(read_app(entry, scenario.graph));
+    for (const Setting& entry : section("captures").items()) scenario.captures.push_back(read_capture(entry, scenario));
+    for (const Setting& line : section("expect").items()) scenario.expectations.push_back(read_expectation(line));
+    return scenario;
+}
+
+}  // namespace fabemu

@@ -1,0 +1,65 @@
+// A scenario as a tree of text that remembers where each part was written, so that any error can say where.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "control/topology/input_error.h"
+
+namespace fabemu {
+
+struct Setting {
+    enum class Kind : uint8_t { empty, text, list, map };
+
+    Kind kind = Kind::empty;
+    std::string origin;  ///< such as "lab.yaml:12"
+    std::string key;     ///< its own, within a map
+    std::string path;    ///< dotted, from the top
+    std::string value;
+    std::vector<Setting> children;
+
+    /// Throws an InputError that starts with the origin and the path.
+    [[noreturn]] void fail(std::string_view problem) const;
+
+    /// Runs `action`, and adds the origin and the path to any InputError that it throws.
+    template <class Action>
+    auto locate(Action action) const {
+        try {
+            return action();
+        } catch (const InputError& error) {
+            fail(error.what());
+        }
+    }
+
+    template <class Parser>
+    auto parse(Parser parser) const {
+        const std::string& content = text();
+        return locate([&] { return parser(content); });
+    }
+
+    // Each of these fails if the setting is of another kind.
+    [[nodiscard]] const std::string& text() const;
+    [[nodiscard]] const std::vector<Setting>& items() const;
+    [[nodiscard]] uint64_t integer(uint64_t least, uint64_t most) const;
+    [[nodiscard]] bool flag() const;
+
+    /// Which of `words` this is, in any letter case.
+    [[nodiscard]] size_t choice(const std::vector<std::string>& words) const;
+
+    /// Fails unless this is a map, or empty, with no key but these.
+    void allow_keys(const std::vector<std::string>& keys) const;
+
+    [[nodiscard]] const Setting* find(std::string_view name) const;
+    [[nodiscard]] const Setting& require(std::string_view name) const;
+
+    /// Sets a dotted key from "KEY=VALUE". In a list, a part of the key is an item's place from 0, or its name.
+    void assign(const std::string& assignment, const std::string& given_as);
+};
+
+Setting load_yaml(const std::filesystem::path& file);
+
+/// With `numbered`, each origin is `source` and a line.
+Setting parse_yaml(const std::string& text, const std::string& source, bool numbered, const std::string& path = "");
+
+}  // namespace fabemu

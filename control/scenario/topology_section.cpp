@@ -1,0 +1,134 @@
+// Finds what a SPEC names, and reads the topology and its links.
+#include <algorithm>
+
+#include "control/scenario/sections.h"
+#include "control/topology/generators.h"
+#include "control/topology/quantity.h"
+
+namespace fabemu {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Time kLongestDelay = 10ms;
+constexpr unsigned kLongestChain = 8;
+
+void read_link_properties(const Setting& link, LinkSpec& spec) {
+    if (const Setting* rate = link.find("rate")) spec.speed = rate->parse(parse_link_speed);
+    if (const Setting* delay = link.find("delay")) {
+        spec.delay = delay->parse(parse_time);
+        if (spec.delay <= Time::zero() || spec.delay > kLongestDelay)
+            delay->fail("must be above zero, and at most 10ms");
+    }
+    if (const Setting* mtu = link.find("mtu")) {
+        const std::string& text = mtu->text();
+        const bool has_unit = !text.empty() && std::isalpha(static_cast<unsigned char>(text.back())) != 0;
+        const uint64_t bytes = has_unit ? mtu->parse(parse_size).count : mtu->integer(256, kMaxMtu);
+        if (bytes < 256 || bytes > kMaxMtu || !std::has_single_bit(bytes))
+            mtu->fail("must be 256, 512, 1024, 2048 or 4096");
+        spec.mtu = static_cast<uint32_t>(bytes);
+    }
+}
+
+void read_link(const Setting& link, LinkSpec spec, Graph& graph) {
+    const bool detailed = link.kind == Setting::Kind::map;
+    if (detailed) {
+        link.allow_keys({"ends", "rate", "delay", "mtu"});
+        read_link_properties(link, spec);
+    }
+    const Setting& ends = detailed ? link.require("ends") : link;
+    if (ends.items().size() != 2) ends.fail("a link has two ends, as in [a, s0]");
+    const auto node = [&](const Setting& end) {
+        return end.parse([&](const auto& name) { return graph.node_named(name); });
+    };
+    const NodeIndex a = node(ends.items()[0]);
+    const NodeIndex b = node(ends.items()[1]);
+    for (const Setting& end : ends.items()) {
+        if (end.text().find('/') != std::string::npos) end.fail("name the host; each of its links makes an adapter");
+    }
+    link.locate([&] { graph.cable(a, b, spec); });
+}
+
+Graph read_listed(const Setting& topology, const LinkSpec& defaults) {
+    topology.allow_keys({"switches", "hosts", "links"});
+    Graph graph;
+    std::vector<const Setting*> declared;
+    if (const Setting* switches = topology.find("switches")) {
+        for (const Setting& name : switches->items()) {
+            name.parse([&](const auto& text) { return graph.add_switch(text); });
+            declared.push_back(&name);
+        }
+    }
+    for (const Setting& name : topology.require("hosts").items()) {
+        name.parse([&](const auto& text) { return graph.add_host(text); });
+        declared.push_back(&name);
+    }
+    if (graph.hosts().empty()) topology.require("hosts").fail("a fabric needs at least one host");
+    for (const Setting& link : topology.require("links").items()) read_link(link, defaults, graph);
+    for (NodeIndex index = 0; index < declared.size(); ++index) {
+        if (!graph[index].peers.back()) declared[index]->fail(fmt::format("{} has no link", graph[index].name));
+    }
+    return graph;
+}
+
+/// `outer` has the `link` sections of the files that led here, which count for more than this file's own.
+Graph read_nested(const Document& document, const fs::path& shipped, std::vector<const Setting*> outer,
+                  unsigned depth) {
+    if (const Setting* link = document.root.find("link")) {
+        link->allow_keys({"rate", "delay", "mtu"});
+        outer.insert(outer.begin(), link);
+    }
+    LinkSpec defaults;
+    for (const Setting* link : outer) read_link_properties(*link, defaults);
+
+    const Setting& topology = document.root.require("topology");
+    if (topology.kind != Setting::Kind::text) return read_listed(topology, defaults);
+    const fs::path base = document.file.parent_path();
+    std::error_code ignored;
+    if (is_generator(topology.value) &&
+        (document.file.empty() || !fs::is_regular_file(base / topology.value, ignored))) {
+        return topology.parse([&](const auto& text) { return generate(text, defaults); });
+    }
+    if (depth == kLongestChain) topology.fail("topology files refer to each other in a circle");
+    const Document inner = topology.parse([&](const auto& text) { return open_spec(text, base, shipped); });
+    return read_nested(inner, shipped, outer, depth + 1);
+}
+
+Document open_file(const fs::path& file) {
+    Document document{load_yaml(file), file};
+    if (document.root.kind != Setting::Kind::map) {
+        document.root.fail("not a scenario: expected YAML keys and values, with a 'topology' among them");
+    }
+    return document;
+}
+
+}  // namespace
+
+Document open_spec(const std::string& spec, const fs::path& base, const fs::path& shipped) {
+    std::error_code ignored;
+    const bool is_folder = fs::is_directory(base / spec, ignored);
+    if (fs::exists(base / spec, ignored) && !is_folder) return open_file(base / spec);
+    const bool bare = spec.find('/') == std::string::npos;
+    if (bare && fs::exists(shipped / (spec + ".yaml"), ignored)) return open_file(shipped / (spec + ".yaml"));
+    if (is_generator(spec)) {
+        Document document{{Setting::Kind::map, spec}, {}};
+        document.root.children.push_back({Setting::Kind::text, "", "topology", "", spec});
+        return document;
+    }
+    if (is_folder) throw InputError("'{}' is a folder, not a scenario file", spec);
+    if (!bare || fs::path(spec).has_extension()) throw InputError("{}: no such file", (base / spec).string());
+
+    std::vector<std::string> known;
+    for (const auto& entry : fs::directory_iterator(shipped, ignored)) {
+        if (entry.path().extension() == ".yaml") known.push_back(entry.path().stem());
+    }
+    std::sort(known.begin(), known.end());
+    for (const std::string& name : generator_names()) known.push_back(name);
+    throw InputError("'{}' is not a file, a shipped scenario or a generator; {}", spec, suggest(spec, known));
+}
+
+Graph read_topology(const Document& document, const fs::path& shipped) {
+    return read_nested(document, shipped, {}, 0);
+}
+
+}  // namespace fabemu

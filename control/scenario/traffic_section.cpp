@@ -1,0 +1,115 @@
+// The `traffic` section: flows, and patterns that expand to flows.
+#include <algorithm>
+#include <unordered_set>
+
+#include "control/scenario/sections.h"
+#include "control/topology/quantity.h"
+
+namespace fabemu {
+namespace {
+
+NodeIndex read_adapter(const Setting& name, const Graph& graph) {
+    return name.parse([&](const auto& text) { return graph.adapter_named(text); });
+}
+
+/// All that the flows of one entry have in common.
+FlowSpec read_common(const Setting& entry, const Scenario& scenario) {
+    FlowSpec flow;
+    if (const Setting* transport = entry.find("transport")) {
+        flow.transport = transport->choice({"rc", "ud"}) == 0 ? wire::Service::rc : wire::Service::ud;
+    }
+    if (const Setting* size = entry.find("size")) flow.size = size->parse(parse_size);
+    if (const Setting* rate = entry.find("rate")) flow.rate = rate->parse(parse_rate);
+    if (const Setting* sl = entry.find("sl")) flow.sl = static_cast<Sl>(sl->integer(0, kServiceLevels - 1));
+    if (const Setting* start = entry.find("start")) flow.start = start->parse(parse_time);
+    if (const Setting* message = entry.find("message")) {
+        flow.message = message->parse(parse_size);
+        const bool datagram = flow.transport == wire::Service::ud;
+        if (flow.message->count == 0 || flow.message->count > (datagram ? kMaxMtu : 1U << 30)) {
+            message->fail(datagram ? "a datagram holds from 1B to the MTU" : "must be from 1B to 1GiB");
+        }
+    }
+    if (const Setting* timeout = entry.find("timeout")) flow.timeout = static_cast<uint8_t>(timeout->integer(0, 31));
+    if (const Setting* retries = entry.find("retries")) flow.retries = static_cast<uint8_t>(retries->integer(0, 7));
+    for (const char* key : {"timeout", "retries"}) {
+        const Setting* given = entry.find(key);
+        if (given != nullptr && flow.transport == wire::Service::ud) given->fail("datagrams are never sent again");
+    }
+    if (const Setting* ttl = entry.find("ttl")) ttl->fail("InfiniBand packets have no TTL");
+    if (!scenario.embedded_manager) entry.fail("built-in traffic needs active ports, which ib.sm: none does not give");
+    return flow;
+}
+
+std::vector<NodeIndex> read_members(const Setting& entry, const Graph& graph) {
+    const Setting* hosts = entry.find("hosts");
+    if (hosts == nullptr || (hosts->kind == Setting::Kind::text && hosts->choice({"all"}) == 0))
+        return graph.adapters();
+    std::vector<NodeIndex> members;
+    std::unordered_set<NodeIndex> seen;
+    for (const Setting& name : hosts->items()) {
+        members.push_back(read_adapter(name, graph));
+        if (!seen.insert(members.back()).second) name.fail(fmt::format("{} is listed twice", name.value));
+    }
+    return members;
+}
+
+std::vector<Pair> read_pairs(const Setting& entry, const Scenario& scenario, uint32_t place) {
+    const Graph& graph = scenario.graph;
+    const auto refuse = [&](const char* key, const char* why) {
+        if (const Setting* given = entry.find(key)) given->fail(why);
+    };
+    const Setting* pattern = entry.find("pattern");
+    if (pattern == nullptr) {
+        refuse("hosts", "only a pattern has hosts; a flow has 'from' and 'to'");
+        const Pair pair{read_adapter(entry.require("from"), graph), read_adapter(entry.require("to"), graph)};
+        if (pair.from == pair.to) entry.fail(fmt::format("both ends of the flow are {}", graph[pair.from].name));
+        return {pair};
+    }
+
+    refuse("from", "a pattern's senders are listed under 'hosts'");
+    const std::vector<NodeIndex> members = read_members(entry, graph);
+    std::vector<Pair> pairs;
+    if (pattern->choice({"permutation", "incast"}) == 1) {
+        pairs = incast(members, read_adapter(entry.require("to"), graph));
+    } else {
+        refuse("to", "a permutation picks its own destinations");
+        if (members.size() > 1) pairs = permutation(members, scenario.seed, place);
+    }
+    if (pairs.empty()) entry.fail("the pattern needs at least two hosts");
+    return pairs;
+}
+
+std::string read_name(const Setting& name) {
+    if (name.text().empty() || name.value.find_first_of(" \t=!<>") != std::string::npos) {
+        name.fail("a flow's name cannot be empty, or hold a space or one of = ! < >");
+    }
+    return name.value;
+}
+
+}  // namespace
+
+void read_traffic(const Setting& traffic, Scenario& scenario) {
+    std::unordered_set<std::string> names;
+    uint32_t place = 0;
+    for (const Setting& entry : traffic.items()) {
+        if (const Setting* collective = entry.find("collective")) refuse_unsupported(*collective, "collectives");
+        entry.allow_keys({"name", "from", "to", "pattern", "hosts", "size", "message", "start", "sl", "transport",
+                          "rate", "timeout", "retries", "ttl"});
+        FlowSpec flow = read_common(entry, scenario);
+        const Setting* name = entry.find("name");
+        for (const Pair& pair : read_pairs(entry, scenario, place++)) {
+            flow.from = pair.from;
+            flow.to = pair.to;
+            flow.name = fmt::format("{}-{}", scenario.graph[pair.from].name, scenario.graph[pair.to].name);
+            if (name != nullptr)
+                flow.name = read_name(*name) + (entry.find("pattern") != nullptr ? "-" + flow.name : "");
+            if (!names.insert(flow.name).second) {
+                entry.fail(
+                    fmt::format("there is a flow named {} already; give this entry a 'name' of its own", flow.name));
+            }
+            scenario.flows.push_back(flow);
+        }
+    }
+}
+
+}  // namespace fabemu

@@ -1,0 +1,153 @@
+// A sweep. Requests are made a node at a time, since a large fabric's tables are hundreds of thousands of them.
+#include "control/sm/subnet_manager.h"
+
+#include <algorithm>
+
+#include "control/topology/input_error.h"
+
+namespace fabemu {
+namespace {
+
+using wire::get;
+using wire::smp::Data;
+
+constexpr uint8_t kSubnetTimeout = 18;  // about a second
+
+Lid lid_of(NodeIndex node) {
+    return static_cast<Lid>(node + 1);
+}
+
+}  // namespace
+
+SubnetManager::SubnetManager(Adapter& adapter, const SubnetPolicy& policy)
+    : policy_(policy), window_(adapter, [this](bool drained) { return refill(drained); }) {}
+
+void SubnetManager::sweep() {
+    if (sweeping()) return;
+    phase_ = Phase::discover;
+    window_.failures().clear();
+    discovery_.emplace(window_);
+    window_.pump();
+}
+
+bool SubnetManager::refill(bool drained) {
+    while (phase_ != Phase::idle) {
+        if (phase_ != Phase::discover && next_node_ < subnet_.graph.size()) {
+            if (visit(next_node_++)) return true;
+            continue;
+        }
+        if (!drained) return false;
+        if (phase_ == Phase::discover) plan();
+        phase_ = window_.failures().empty() ? static_cast<Phase>(raw(phase_) + 1) : Phase::idle;
+        next_node_ = 0;
+    }
+    routes_.ports = {};
+    subnet_.contacts = {};
+    return false;
+}
+
+void SubnetManager::plan() {
+    subnet_ = discovery_->finish();
+    discovery_.reset();
+    try {
+        if (subnet_.graph.size() > raw(Lid::last_unicast)) throw InputError("the subnet has more nodes than LIDs");
+        routes_ = route(subnet_.graph, policy_.routing);
+    } catch (const InputError& error) {
+        window_.failures().emplace_back(error.what());
+    }
+}
+
+bool SubnetManager::visit(NodeIndex node) {
+    if (phase_ != Phase::configure)
+        return step_ports(node, phase_ == Phase::arm ? PortState::armed : PortState::active);
+    configure_ports(node);
+    if (subnet_.graph[node].is_switch) configure_forwarding(node);
+    return true;
+}
+
+void SubnetManager::set(NodeIndex node, uint16_t attribute, uint32_t modifier, const Data& data) {
+    window_.submit({subnet_.contacts[node].path, attribute, modifier, data, nullptr});
+}
+
+void SubnetManager::set_port_info(Endpoint port, const Data& info) {
+    window_.submit({subnet_.contacts[port.node].path, UMAD_SM_ATTR_PORT_INFO, port.port, info,
+                    [this, port](ByteView now) { std::copy(now.begin(), now.end(), port_info(port).begin()); }});
+}
+
+void SubnetManager::configure_ports(NodeIndex node) {
+    namespace field = wire::port_info;
+    const GraphNode& found = subnet_.graph[node];
+    for (PortNumber port = found.is_switch ? 0 : 1; port <= found.port_count(); ++port) {
+        if (port != 0 && !found.peers[port]) continue;
+        Data info = port_info({node, port});
+        const Data& far = port == 0 ? info : port_info(*found.peers[port]);
+        const auto agreed = [&](wire::Field cap) { return std::min(get(info, cap), get(far, cap)); };
+        wire::set(info, field::kNeighborMtu, agreed(field::kMtuCap));
+        wire::set(info, field::kOperationalVls,
+                  std::min<uint64_t>(agreed(field::kVlCap), field::vls_code(policy_.vls)));
+        wire::set(info, field::kVlHighLimit, policy_.arbitration.high_limit);
+        wire::set(info, field::kState, 0);
+        wire::set(info, field::kPhysicalState, 0);
+        if (found.is_switch && port != 0) {
+            wire::set(info, field::kHoqLife, policy_.hoq_life);
+        } else {
+            wire::set(info, field::kLid, lid_of(node));
+            wire::set(info, field::kSmLid, lid_of(subnet_.manager));
+            wire::set(info, field::kGidPrefix, kLinkLocalPrefix);
+            wire::set(info, field::kSubnetTimeout, kSubnetTimeout);
+        }
+        set_port_info({node, port}, info);
+        if (port != 0) configure_lanes(node, port);
+    }
+
+    Data lanes{};
+    for (Sl sl = 0; sl < kServiceLevels; ++sl) wire::set(lanes, wire::sl_to_vl::lane(sl), policy_.sl_to_vl[sl]);
+    set(node, UMAD_SM_ATTR_SLVL_TABLE, found.is_switch ? wire::sl_to_vl::kAllInputs | wire::sl_to_vl::kAllOutputs : 0,
+        lanes);
+}
+
+void SubnetManager::configure_lanes(NodeIndex node, PortNumber port) {
+    namespace field = wire::vl_arbitration;
+    for (const uint32_t block : {field::kLowBlock, field::kHighBlock}) {
+        const auto& table = block == field::kLowBlock ? policy_.arbitration.low : policy_.arbitration.high;
+        Data data{};
+        for (unsigned i = 0; i < table.size(); ++i) {
+            wire::set(data, field::lane(i), table[i].vl);
+            wire::set(data, field::weight(i), table[i].weight);
+        }
+        set(node, UMAD_SM_ATTR_VL_ARB_TABLE, block << 16 | port, data);
+    }
+}
+
+void SubnetManager::configure_forwarding(NodeIndex node) {
+    const Graph& graph = subnet_.graph;
+    const size_t top = graph.size();
+    Data block{};
+    for (size_t first = 0; first <= top; first += block.size()) {
+        for (size_t lid = first; lid < first + block.size(); ++lid) {
+            block[lid - first] =
+                lid >= 1 && lid <= top ? routes_.port(graph[node], static_cast<NodeIndex>(lid - 1)) : kNoPort;
+        }
+        set(node, UMAD_SM_ATTR_LINEAR_FT, static_cast<uint32_t>(first / block.size()), block);
+    }
+    Data info{};
+    wire::set(info, wire::switch_info::kLinearTop, top);
+    set(node, UMAD_SM_ATTR_SWITCH_INFO, 0, info);
+}
+
+bool SubnetManager::step_ports(NodeIndex node, PortState to) {
+    namespace field = wire::port_info;
+    const GraphNode& found = subnet_.graph[node];
+    bool any = false;
+    for (PortNumber port = 1; port <= found.port_count(); ++port) {
+        Data info = port_info({node, port});
+        if (!found.peers[port] || get(info, field::kState) + 1 != raw(to)) continue;
+        wire::set(info, field::kState, to);
+        wire::set(info, field::kPhysicalState, 0);
+        set_port_info({node, port}, info);
+        any = true;
+    }
+    return any;
+}
+
+}  // namespace fabemu

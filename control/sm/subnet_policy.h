@@ -1,0 +1,26 @@
+// What the subnet manager is asked to set up.
+#pragma once
+
+#include "control/routing/routing.h"
+
+namespace fabemu {
+
+struct SubnetPolicy {
+    RoutingEngine routing = RoutingEngine::automatic;
+    uint8_t vls = 1;
+    SlToVl sl_to_vl{};
+    VlArbitration arbitration;
+    uint8_t hoq_life = kHoqLifeOff;
+
+    /// SL n on VL n mod `vls`, and a packet from each VL in turn.
+    static SubnetPolicy with_lanes(uint8_t vls) {
+        constexpr uint8_t kWeightOfOneMtu = 64;
+        SubnetPolicy policy;
+        policy.vls = vls;
+        for (Sl sl = 0; sl < kServiceLevels; ++sl) policy.sl_to_vl[sl] = sl % vls;
+        for (Vl vl = 0; vl < vls; ++vl) policy.arbitration.low[vl] = {vl, kWeightOfOneMtu};
+        return policy;
+    }
+};
+
+}  // namespace fabemu

@@ -1,0 +1,160 @@
+// Star, ring, leaf-spine and fat tree.
+#include "control/topology/generators.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "control/topology/input_error.h"
+#include "control/topology/quantity.h"
+
+namespace fabemu {
+namespace {
+
+using Arguments = std::vector<uint32_t>;
+
+class Builder {
+public:
+    explicit Builder(const LinkSpec& link) : link_(link) {}
+
+    std::vector<NodeIndex> switches(std::string_view prefix, uint64_t count) {
+        std::vector<NodeIndex> tier;
+        for (uint64_t i = 0; i < count; ++i) tier.push_back(graph_.add_switch(fmt::format("{}{}", prefix, i)));
+        return tier;
+    }
+
+    /// Hosts take a switch's first ports.
+    void hosts(const std::vector<NodeIndex>& tier, uint32_t each) {
+        for (const NodeIndex leaf : tier) {
+            for (uint32_t i = 0; i < each; ++i) cable(graph_.add_host(fmt::format("h{}", graph_.hosts().size())), leaf);
+        }
+    }
+
+    void cable(NodeIndex a, NodeIndex b) { graph_.cable(a, b, link_); }
+    Graph finish() { return std::move(graph_); }
+
+private:
+    Graph graph_;
+    LinkSpec link_;
+};
+
+void star(Builder& build, const Arguments& arguments) {
+    build.hosts(build.switches("s", 1), arguments[0]);
+}
+
+void ring(Builder& build, const Arguments& arguments) {
+    const auto tier = build.switches("s", arguments[0]);
+    build.hosts(tier, 1);
+    for (size_t i = 0; i + 1 < tier.size(); ++i) build.cable(tier[i], tier[i + 1]);
+    if (tier.size() > 2) build.cable(tier.back(), tier.front());
+}
+
+void leaf_spine(Builder& build, const Arguments& arguments) {
+    const auto leaves = build.switches("leaf", arguments[0]);
+    const auto spines = build.switches("spine", arguments[1]);
+    build.hosts(leaves, arguments[2]);
+    for (const NodeIndex leaf : leaves) {
+        for (const NodeIndex spine : spines) build.cable(leaf, spine);
+    }
+}
+
+void fat_tree(Builder& build, const Arguments& arguments) {
+    const uint64_t k = arguments[0];
+    const uint64_t half = k / 2;
+    if (k % 2 != 0) throw InputError("k must be even, since half of a switch's ports go up and half down");
+    if (const uint64_t nodes = k * half * half + 5 * half * half; nodes > Graph::kMaxNodes) {
+        throw InputError("that is {} switches and adapters, and a fabric can have at most {}", nodes, Graph::kMaxNodes);
+    }
+    const auto leaves = build.switches("leaf", k * half);
+    const auto spines = build.switches("spine", k * half);
+    const auto cores = build.switches("core", half * half);
+    build.hosts(leaves, static_cast<uint32_t>(half));
+    for (size_t leaf = 0; leaf < leaves.size(); ++leaf) {
+        for (size_t i = 0; i < half; ++i) build.cable(leaves[leaf], spines[leaf / half * half + i]);
+    }
+    for (size_t spine = 0; spine < spines.size(); ++spine) {
+        for (size_t i = 0; i < half; ++i) build.cable(spines[spine], cores[spine % half * half + i]);
+    }
+}
+
+struct Parameter {
+    std::string name;
+    uint32_t least;
+    uint32_t most;
+};
+
+struct Generator {
+    std::string name;
+    std::vector<Parameter> parameters;
+    void (*build)(Builder&, const Arguments&);
+};
+
+std::vector<Generator> generators() {
+    return {
+        {"star", {{"hosts", 1, kMaxPorts}}, star},
+        {"ring", {{"switches", 2, 10'000}}, ring},
+        {"leaf-spine", {{"leaves", 1, kMaxPorts}, {"spines", 1, kMaxPorts}, {"hosts", 1, kMaxPorts}}, leaf_spine},
+        {"fat-tree", {{"k", 2, kMaxPorts}}, fat_tree},
+    };
+}
+
+Arguments parse_arguments(const Generator& generator, std::string_view text) {
+    std::vector<std::string> names;
+    for (const Parameter& parameter : generator.parameters) names.push_back(parameter.name);
+    Arguments arguments(names.size());
+    while (!text.empty()) {
+        std::string item(text.substr(0, text.find(',')));
+        text.remove_prefix(std::min(item.size() + 1, text.size()));
+        std::erase(item, ' ');
+        const size_t equals = item.find('=');
+        if (equals == std::string::npos) throw InputError("'{}' is not KEY=VALUE, as in {}=4", item, names.front());
+        const std::string key = lower_case(item.substr(0, equals));
+        const size_t index = std::find(names.begin(), names.end(), key) - names.begin();
+        if (index == names.size()) throw InputError("unknown parameter '{}'; {}", key, suggest(key, names));
+        if (arguments[index] != 0) throw InputError("{} is given twice", key);
+        try {
+            const Parameter& parameter = generator.parameters[index];
+            arguments[index] =
+                static_cast<uint32_t>(parse_integer(item.substr(equals + 1), parameter.least, parameter.most));
+        } catch (const InputError& error) {
+            throw InputError("{}: {}", key, error.what());
+        }
+    }
+    if (const auto missing = std::find(arguments.begin(), arguments.end(), 0); missing != arguments.end()) {
+        throw InputError("{} is missing; write {}:{}=N", names[missing - arguments.begin()], generator.name,
+                         fmt::join(names, "=N,"));
+    }
+    return arguments;
+}
+
+}  // namespace
+
+std::vector<std::string> generator_names() {
+    std::vector<std::string> names;
+    for (const Generator& generator : generators()) names.push_back(generator.name);
+    return names;
+}
+
+bool is_generator(std::string_view text) {
+    const auto names = generator_names();
+    return (text.find(':') != std::string_view::npos && text.find('/') == std::string_view::npos) ||
+           std::find(names.begin(), names.end(), lower_case(text)) != names.end();
+}
+
+Graph generate(std::string_view text, const LinkSpec& link) {
+    const std::string name = lower_case(text.substr(0, text.find(':')));
+    try {
+        for (const Generator& generator : generators()) {
+            if (generator.name != name) continue;
+            Builder builder(link);
+            generator.build(builder, parse_arguments(generator, text.substr(std::min(name.size() + 1, text.size()))));
+            return builder.finish();
+        }
+        throw InputError("unknown generator '{}'; {}", name, suggest(name, generator_names()));
+    } catch (const InputError& error) {
+        throw InputError("{}: {}", text, error.what());
+    }
+}
+
+}  // namespace fabemu

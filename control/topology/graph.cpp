@@ -1,0 +1,164 @@
+// Building a graph, and finding things in it by name.
+#include "control/topology/graph.h"
+
+#include <algorithm>
+
+#include "control/topology/input_error.h"
+#include "control/topology/quantity.h"
+#include "dataplane/engine/management_agent.h"
+
+namespace fabemu {
+namespace {
+
+// Adapters come before switches, which makes the first host's LID 1.
+Guid make_guid(bool is_switch, size_t ordinal) {
+    return Guid{uint64_t{kVendorId} << 40 | uint64_t{is_switch ? 2U : 1U} << 32 | (ordinal + 1)};
+}
+
+// Names become host names, file names and parts of dotted keys.
+void check_name(const std::string& name) {
+    constexpr size_t kLongest = 63;
+    const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
+    if (name.empty() || name.size() > kLongest || !std::all_of(name.begin(), name.end(), allowed) ||
+        std::isalnum(static_cast<unsigned char>(name.front())) == 0) {
+        throw InputError(
+            "'{}' cannot be a name: use up to {} letters, digits, '-', '_' and '.', from a letter or digit", name,
+            kLongest);
+    }
+}
+
+}  // namespace
+
+NodeIndex Graph::add_node(std::string name, Guid guid, bool is_switch, PortNumber ports) {
+    if (nodes_.size() == kMaxNodes) throw InputError("a fabric can have at most {} switches and adapters", kMaxNodes);
+    std::vector<NodeIndex>& kind = is_switch ? switches_ : adapters_;
+    GraphNode& node =
+        nodes_.emplace_back(GraphNode{std::move(name), guid, is_switch, static_cast<uint32_t>(kind.size())});
+    node.peers.resize(ports + 1U);
+    return kind.emplace_back(static_cast<NodeIndex>(nodes_.size() - 1));
+}
+
+void Graph::claim_name(const std::string& name, NodeIndex index) {
+    check_name(name);
+    if (!by_name_.emplace(name, index).second) throw InputError("the name '{}' is used twice", name);
+}
+
+NodeIndex Graph::add_switch(const std::string& name) {
+    const NodeIndex index = add_node(name, make_guid(true, switches_.size()), true, 0);
+    claim_name(name, index);
+    return index;
+}
+
+NodeIndex Graph::add_host(const std::string& name) {
+    hosts_.push_back({name, {}});
+    const NodeIndex index = add_adapter(static_cast<uint32_t>(hosts_.size() - 1));
+    claim_name(name, index);
+    return index;
+}
+
+NodeIndex Graph::add_adapter(uint32_t host) {
+    Host& owner = hosts_[host];
+    const NodeIndex index = add_node(owner.name, make_guid(false, adapters_.size()), false, 1);
+    nodes_[index].host = host;
+    nodes_[index].device = fmt::format("emu{}", owner.adapters.size());
+    by_name_.emplace(fmt::format("{}/{}", owner.name, nodes_[index].device), index);
+    owner.adapters.push_back(index);
+    if (owner.adapters.size() > 1) {
+        for (const NodeIndex each : {owner.adapters.front(), index}) {
+            nodes_[each].name = fmt::format("{}/{}", owner.name, nodes_[each].device);
+        }
+    }
+    return index;
+}
+
+Endpoint Graph::free_port(NodeIndex index) {
+    GraphNode& node = nodes_[index];
+    if (!node.is_switch) return {node.peers[1] ? add_adapter(node.host) : index, 1};
+    if (node.port_count() == kMaxPorts)
+        throw InputError("switch {} would have more than {} ports", node.name, kMaxPorts);
+    node.peers.emplace_back();
+    return {index, node.port_count()};
+}
+
+void Graph::cable(NodeIndex a, NodeIndex b, const LinkSpec& spec) {
+    if (a == b) throw InputError("both ends of the link are {}", nodes_[a].name);
+    const Endpoint first = free_port(a);
+    connect(first, free_port(b), spec);
+}
+
+void Graph::connect(Endpoint a, Endpoint b, const LinkSpec& spec) {
+    nodes_[a.node].peers.at(a.port) = b;
+    nodes_[b.node].peers.at(b.port) = a;
+    links_.push_back({a, b, spec});
+}
+
+NodeIndex Graph::lookup(const std::string& name, const std::vector<NodeIndex>& among, const char* kind) const {
+    if (const auto found = by_name_.find(name); found != by_name_.end()) return found->second;
+    std::vector<std::string> names;
+    names.reserve(among.size());
+    for (const NodeIndex index : among) names.push_back(nodes_[index].name);
+    throw InputError("there is no {} named '{}'; {}", kind, name, suggest(name, names));
+}
+
+NodeIndex Graph::node_named(const std::string& name) const {
+    if (const auto found = by_name_.find(name); found != by_name_.end()) return found->second;
+    std::vector<NodeIndex> all = switches_;
+    all.insert(all.end(), adapters_.begin(), adapters_.end());
+    return lookup(name, all, "switch or host");
+}
+
+NodeIndex Graph::adapter_named(const std::string& name) const {
+    const NodeIndex index = lookup(name, adapters_, "host");
+    if (nodes_[index].is_switch) throw InputError("'{}' is a switch, and a host is needed here", name);
+    return index;
+}
+
+uint32_t Graph::host_named(const std::string& name) const {
+    const uint32_t host = nodes_[adapter_named(name)].host;
+    if (name != hosts_[host].name) throw InputError("'{}' is an adapter; name its host, {}", name, hosts_[host].name);
+    return host;
+}
+
+Endpoint Graph::cable_between(const std::string& node, const std::string& peer) const {
+    const size_t colon = node.find(':');
+    const NodeIndex near = node_named(node.substr(0, colon));
+    const NodeIndex far = node_named(peer);
+    const GraphNode& from = nodes_[near];
+    const uint64_t wanted =
+        colon == std::string::npos ? 0 : parse_integer(node.substr(colon + 1), 1, from.port_count());
+
+    std::vector<std::string> neighbours;
+    std::vector<Endpoint> matches;
+    for (PortNumber port = 1; port <= from.port_count(); ++port) {
+        if (!from.peers[port] || (wanted != 0 && port != wanted)) continue;
+        if (from.peers[port]->node == far) matches.push_back({near, port});
+        neighbours.push_back(nodes_[from.peers[port]->node].name);
+    }
+    if (matches.empty()) throw InputError("no cable joins {} and {}; {}", node, peer, suggest("", neighbours));
+    if (matches.size() > 1) {
+        throw InputError("{} cables join {} and {}; pick one by its port, as in {}:{}", matches.size(), node, peer,
+                         node, matches.front().port);
+    }
+    return matches.front();
+}
+
+std::vector<NodeIndex> Graph::unreachable_from(NodeIndex start) const {
+    std::vector<bool> reached(nodes_.size());
+    reached[start] = true;
+    for (std::vector<NodeIndex> open{start}; !open.empty();) {
+        const GraphNode& node = nodes_[open.back()];
+        open.pop_back();
+        for (const auto& peer : node.peers) {
+            if (!peer || reached[peer->node]) continue;
+            reached[peer->node] = true;
+            open.push_back(peer->node);
+        }
+    }
+    std::vector<NodeIndex> rest;
+    for (NodeIndex index = 0; index < nodes_.size(); ++index) {
+        if (!reached[index]) rest.push_back(index);
+    }
+    return rest;
+}
+
+}  // namespace fabemu

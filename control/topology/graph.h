@@ -1,0 +1,94 @@
+// A fabric's switches, hosts, adapters and cables.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "dataplane/engine/port.h"
+
+namespace fabemu {
+
+using NodeIndex = uint32_t;
+
+struct Endpoint {
+    NodeIndex node = 0;
+    PortNumber port = 0;
+
+    auto operator<=>(const Endpoint&) const = default;
+};
+
+struct GraphNode {
+    /// An adapter goes by its host's name, or as host/device if the host has several.
+    std::string name;
+    Guid guid{};
+    bool is_switch = false;
+    uint32_t ordinal = 0;                        ///< its place in `switches()` or `adapters()`
+    std::vector<std::optional<Endpoint>> peers;  ///< by port number, so the first is never cabled
+    uint32_t host = 0;                           ///< of an adapter
+    std::string device;                          ///< of an adapter, such as emu0
+
+    [[nodiscard]] PortNumber port_count() const { return static_cast<PortNumber>(peers.size() - 1); }
+};
+
+struct Host {
+    std::string name;
+    std::vector<NodeIndex> adapters;
+};
+
+struct Link {
+    Endpoint a;
+    Endpoint b;
+    LinkSpec spec;
+};
+
+class Graph {
+public:
+    static constexpr size_t kMaxNodes = 131'000;
+
+    // Building by name, as a topology is written. GUIDs and port numbers follow the order of the calls.
+    NodeIndex add_switch(const std::string& name);
+    NodeIndex add_host(const std::string& name);  ///< returns its first adapter
+    NodeIndex add_adapter(uint32_t host);
+
+    /// Takes the next port of a switch. An adapter that has a cable already stands for a new one of its host.
+    void cable(NodeIndex a, NodeIndex b, const LinkSpec& spec);
+
+    // Building as a fabric is discovered.
+    NodeIndex add_node(std::string name, Guid guid, bool is_switch, PortNumber ports);
+    void connect(Endpoint a, Endpoint b, const LinkSpec& spec = {});
+
+    [[nodiscard]] const GraphNode& operator[](NodeIndex index) const { return nodes_[index]; }
+    [[nodiscard]] size_t size() const { return nodes_.size(); }
+    [[nodiscard]] const std::vector<NodeIndex>& switches() const { return switches_; }
+    [[nodiscard]] const std::vector<NodeIndex>& adapters() const { return adapters_; }
+    [[nodiscard]] const std::vector<Host>& hosts() const { return hosts_; }
+    [[nodiscard]] const std::vector<Link>& links() const { return links_; }
+
+    // These throw InputError, with a suggestion. A host's name stands for its first adapter.
+    [[nodiscard]] NodeIndex node_named(const std::string& name) const;
+    [[nodiscard]] NodeIndex adapter_named(const std::string& name) const;
+    [[nodiscard]] uint32_t host_named(const std::string& name) const;
+
+    /// The end at `node` of a cable to `peer`. `node` may be written as NAME:PORT to pick one of several.
+    [[nodiscard]] Endpoint cable_between(const std::string& node, const std::string& peer) const;
+
+    /// The nodes that no path joins to `start`.
+    [[nodiscard]] std::vector<NodeIndex> unreachable_from(NodeIndex start) const;
+
+private:
+    void claim_name(const std::string& name, NodeIndex index);
+    Endpoint free_port(NodeIndex index);
+    [[nodiscard]] NodeIndex lookup(const std::string& name, const std::vector<NodeIndex>& among,
+                                   const char* kind) const;
+
+    std::vector<GraphNode> nodes_;
+    std::vector<NodeIndex> switches_;
+    std::vector<NodeIndex> adapters_;
+    std::vector<Host> hosts_;
+    std::vector<Link> links_;
+    std::unordered_map<std::string, NodeIndex> by_name_;
+};
+
+}  // namespace fabemu

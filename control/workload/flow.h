@@ -1,0 +1,72 @@
+// A running flow: two queue pairs like any application's, whose messages have lengths but no bytes.
+#pragma once
+
+#include "control/workload/flow_spec.h"
+#include "dataplane/adapter/adapter.h"
+
+namespace fabemu {
+
+class Flow {
+public:
+    enum class Status : uint8_t { running, done, failed };
+
+    /// `zero` is the fabric time that the spec's start counts from. The adapters must outlive the flow.
+    Flow(FlowSpec spec, Adapter& from, Adapter& to, uint32_t path_mtu, Time zero);
+
+    [[nodiscard]] const FlowSpec& spec() const { return spec_; }
+    [[nodiscard]] Status status() const { return status_; }
+    [[nodiscard]] ibv_wc_status error() const { return error_; }
+    [[nodiscard]] Time started() const { return started_; }
+    [[nodiscard]] uint64_t delivered() const { return target_.qp().bytes_received(); }
+
+    // Once it is no longer running.
+    [[nodiscard]] Time completed() const { return completed_; }
+    /// The later of the completion and the last delivery, since a datagram completes as it leaves.
+    [[nodiscard]] Time ended() const { return std::max(completed_, target_.qp().last_received()); }
+
+private:
+    /// One end, with a region that holds any message.
+    class End final : public QueuePairOwner {
+    public:
+        End(Flow& flow, Adapter& adapter, bool sends);
+        End(const End&) = delete;
+        End& operator=(const End&) = delete;
+        ~End() override;
+
+        void connect(const End& other, uint32_t path_mtu);
+        [[nodiscard]] QueuePair& qp() const { return *qp_; }
+        [[nodiscard]] uint32_t key() const { return key_; }
+        [[nodiscard]] ibv_ah_attr address() const;
+
+    private:
+        std::optional<SendRequest> take_send() override;
+        std::optional<ReceiveRequest> take_receive() override;
+        void complete_send(const Completion& completion, bool visible) override;
+        void complete_receive(const Completion& /*completion*/) override {}
+        void report(ibv_event_type /*event*/) override {}  // the sender learns of it by a NAK
+
+        Flow& flow_;
+        Adapter& adapter_;
+        bool sends_;
+        ProtectionDomain domain_;
+        QueuePair* qp_;
+        uint32_t key_ = 0;
+    };
+
+    std::optional<SendRequest> next_message();
+    void on_completion(const Completion& completion);
+
+    FlowSpec spec_;
+    Time started_;
+    uint32_t message_size_;
+    uint64_t posted_bytes_ = 0;
+    uint64_t in_flight_ = 0;
+    bool all_posted_ = false;
+    Status status_ = Status::running;
+    ibv_wc_status error_ = IBV_WC_SUCCESS;
+    Time completed_{};
+    End source_;
+    End target_;
+};
+
+}  // namespace fabemu

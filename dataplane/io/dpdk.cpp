@@ -1,0 +1,118 @@
+// The only file that includes DPDK's headers.
+#include "dataplane/io/dpdk.h"
+
+#include <fmt/format.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_mbuf.h>
+#include <sched.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+#include <stdexcept>
+
+namespace fabemu {
+namespace {
+
+constexpr unsigned kFirstStep = 512;
+constexpr unsigned kLargestStep = 16384;
+constexpr unsigned kCacheSize = 128;
+constexpr unsigned kDataRoom = RTE_PKTMBUF_HEADROOM + kMaxMtu;
+constexpr size_t kDataOffset = sizeof(rte_mbuf) + RTE_PKTMBUF_HEADROOM;
+
+[[noreturn]] void fail(std::string_view what, int error) {
+    throw std::runtime_error(fmt::format("DPDK could not {}: {}", what, rte_strerror(error)));
+}
+
+}  // namespace
+
+DpdkEnvironment::DpdkEnvironment(const std::string& runtime_directory) {
+    // Left to itself the EAL pins the thread to one CPU, the same one for every lab.
+    cpu_set_t allowed;
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    std::vector<int> cpus;
+    for (int cpu = 0; cpu < RTE_MAX_LCORE; ++cpu) {
+        if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+    }
+    std::vector<std::string> words{"fabemu",
+                                   "--no-huge",
+                                   "--no-pci",
+                                   "--no-shconf",
+                                   "--no-telemetry",
+                                   "--log-level=*:error",
+                                   "-m",
+                                   "16",
+                                   fmt::format("--lcores=0@({})", fmt::join(cpus, ","))};
+    std::vector<char*> arguments;
+    arguments.reserve(words.size());
+    for (std::string& word : words) arguments.push_back(word.data());
+
+    constexpr const char* kVariable = "RUNTIME_DIRECTORY";
+    const char* inherited = std::getenv(kVariable);
+    const auto before = inherited != nullptr ? std::optional<std::string>(inherited) : std::nullopt;
+    setenv(kVariable, runtime_directory.c_str(), 1);
+    const int result = rte_eal_init(static_cast<int>(arguments.size()), arguments.data());
+    before ? setenv(kVariable, before->c_str(), 1) : unsetenv(kVariable);
+    if (result < 0) fail("start", rte_errno);
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+DpdkEnvironment::~DpdkEnvironment() {
+    rte_eal_cleanup();
+}
+
+/// One DPDK pool, in memory of its own: the EAL's heap cannot grow without hugepages.
+class MbufPool::Step {
+public:
+    Step(size_t index, unsigned count)
+        : pool_(rte_mempool_create_empty(fmt::format("payload{}", index).c_str(), count, sizeof(rte_mbuf) + kDataRoom,
+                                         kCacheSize, sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY,
+                                         RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET)) {
+        if (!pool_) fail("create an mbuf pool", rte_errno);
+        rte_pktmbuf_pool_private layout{kDataRoom, 0, 0};
+        rte_pktmbuf_pool_init(pool_.get(), &layout);
+
+        const size_t size = size_t{pool_->header_size + pool_->elt_size + pool_->trailer_size} * (count + 1);
+        void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (memory == MAP_FAILED) fail("get memory for mbufs", errno);
+        const auto unmap = [](rte_mempool_memhdr* chunk, void* /*unused*/) { munmap(chunk->addr, chunk->len); };
+        const int added =
+            rte_mempool_populate_iova(pool_.get(), static_cast<char*>(memory), RTE_BAD_IOVA, size, unmap, nullptr);
+        if (added <= 0) {
+            munmap(memory, size);
+            fail("fill an mbuf pool", -added);
+        }
+        rte_mempool_obj_iter(pool_.get(), rte_pktmbuf_init, nullptr);
+    }
+
+    rte_mbuf* allocate() { return rte_pktmbuf_alloc(pool_.get()); }
+
+private:
+    struct Free {
+        void operator()(rte_mempool* pool) const { rte_mempool_free(pool); }
+    };
+    std::unique_ptr<rte_mempool, Free> pool_;
+};
+
+MbufPool::MbufPool(const DpdkEnvironment& /*environment*/) {
+    steps_.push_back(std::make_unique<Step>(0, kFirstStep));
+}
+
+MbufPool::~MbufPool() = default;
+
+uint8_t* MbufPool::take() {
+    for (size_t i = 0;; ++i) {
+        if (i == steps_.size()) {
+            steps_.push_back(std::make_unique<Step>(i, std::min(kFirstStep << std::min<size_t>(i, 8), kLargestStep)));
+        }
+        if (rte_mbuf* mbuf = steps_[i]->allocate()) return rte_pktmbuf_mtod(mbuf, uint8_t*);
+    }
+}
+
+void MbufPool::give_back(uint8_t* data) {
+    rte_pktmbuf_free(reinterpret_cast<rte_mbuf*>(data - kDataOffset));
+}
+
+}  // namespace fabemu

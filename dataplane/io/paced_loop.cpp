@@ -1,0 +1,79 @@
+// When to spin and when to sleep.
+#include "dataplane/io/paced_loop.h"
+
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+namespace fabemu {
+namespace {
+
+constexpr size_t kEventsPerSlice = 512;
+constexpr auto kDescriptorInterval = 25us;
+
+// A sleep costs some tens of microseconds. With a CPU to itself the lab stays awake for work that is nearly due, and
+// for a program's quick reply. Without one, the program that it would wait for is the one that it keeps from running.
+struct Patience {
+    WallClock::duration for_event;
+    WallClock::duration for_program;
+};
+constexpr Patience kOnSpareCpu{100us, 100us};
+constexpr Patience kOnSharedCpu{8us, 0us};
+
+/// Asks for precise timers, and for the short time slice with which Linux 6.12 and later lets a thread that wakes go
+/// before those that spin. Older kernels ignore the latter.
+void ask_for_prompt_wakeups() {
+    prctl(PR_SET_TIMERSLACK, 1000UL);
+    struct SchedAttr {
+        uint32_t size;
+        uint32_t policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns;
+        uint64_t deadline_ns;
+        uint64_t period_ns;
+    } attributes{};
+    constexpr uint64_t kResetOnFork = 1;
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 || attributes.policy != 0) return;
+    attributes.flags = kResetOnFork;
+    attributes.runtime_ns = 100'000;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+}  // namespace
+
+size_t PacedLoop::catch_up() {
+    const Time target = clock_.target(WallClock::now(), model_.next_due());
+    return surroundings_.holds_fabric() ? 0 : model_.advance(target, kEventsPerSlice);
+}
+
+void PacedLoop::run() {
+    ask_for_prompt_wakeups();
+    auto last_work = WallClock::now();
+    auto last_poll = last_work;
+    while (!surroundings_.finished()) {
+        bool worked = catch_up() > 0;
+        worked = surroundings_.poll_doorbells() || worked;
+
+        const auto wall = WallClock::now();
+        if (wall - last_poll >= kDescriptorInterval) {
+            worked = surroundings_.poll_descriptors() || worked;
+            last_poll = wall;
+        }
+        if (worked) {
+            last_work = wall;
+            continue;
+        }
+        const auto due = surroundings_.holds_fabric() ? wall + 1ms : clock_.wall_time_of(model_.next_due());
+        const Patience patience = surroundings_.has_spare_cpu() ? kOnSpareCpu : kOnSharedCpu;
+        if (due - wall > patience.for_event && wall - last_work >= patience.for_program) {
+            surroundings_.sleep_until(due);
+            last_work = last_poll = WallClock::now();
+        }
+    }
+}
+
+}  // namespace fabemu
