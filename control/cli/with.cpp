@@ -44,9 +44,8 @@ class With final : public Command {
         // The command will call fabemu, which need not be installed.
         const char* path = std::getenv("PATH");
         const std::string own_folder = own_program().parent_path();
-        return run_to_its_end(program_,
-                              {{kLabVariable, lab.name()},
-                               {"PATH", fmt::format("{}:{}", path != nullptr ? path : "/usr/bin:/bin", own_folder)}});
+        setenv("PATH", fmt::format("{}:{}", path != nullptr ? path : "/usr/bin:/bin", own_folder).c_str(), 1);
+        return run_to_its_end(program_, {{kLabVariable, lab.name()}});
     }
 
     SpecArguments spec_;

@@ -16,7 +16,7 @@ public:
     /// The program's end. It sees end-of-file when the lab has gone.
     UniqueFd take_reader() { return std::move(reader_); }
 
-    /// False if the program has closed its end, or has left a megabyte of events unread.
+    /// False if the program has closed its end (SIGPIPE must be ignored), or has left a megabyte of events unread.
     bool post(ByteView event);
 
     /// Takes back the unread events about an object, which must not outlive it, and says how many there were.

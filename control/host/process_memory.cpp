@@ -56,6 +56,12 @@ bool ProcessMemory::transfer_by_file(bool writes) {
     return true;
 }
 
+// The mem file gives an error for an address that is not mapped, and end-of-file once there is no address space.
+bool ProcessMemory::vanished() const {
+    char byte = 0;
+    return mem_ ? pread(mem_.get(), &byte, 1, 0) == 0 : !by_pid_;
+}
+
 // Lines are "start-end rwxp ...", in the order of their addresses.
 bool ProcessMemory::is_mapped(Extent range, bool writable) const {
     uint64_t next = range.address;

@@ -17,6 +17,7 @@ public:
 
     bool read(std::span<const Extent> from, std::span<const ByteSpan> into) override;
     bool write(std::span<const Extent> to, std::span<const ByteView> from) override;
+    [[nodiscard]] bool vanished() const override;
 
     /// Whether all of `range` is mapped and readable, and writable if that is asked for. Nothing pins it afterwards.
     [[nodiscard]] bool is_mapped(Extent range, bool writable) const;

@@ -71,12 +71,9 @@ void check_credits(const Scenario& scenario, std::vector<Finding>& findings) {
 void check_lanes(const SubnetPolicy& policy, std::vector<Finding>& findings) {
     std::vector<unsigned> starved;
     for (Vl vl = 0; vl < policy.vls; ++vl) {
-        const auto serves = [vl](const VlArbitration::Table& table) {
-            return std::any_of(table.begin(), table.end(),
-                               [vl](auto entry) { return entry.vl == vl && entry.weight != 0; });
-        };
+        const bool served = (policy.arbitration.low.entries_of(vl) | policy.arbitration.high.entries_of(vl)) != 0;
         const bool used = std::find(policy.sl_to_vl.begin(), policy.sl_to_vl.end(), vl) != policy.sl_to_vl.end();
-        if (used && !serves(policy.arbitration.low) && !serves(policy.arbitration.high)) starved.push_back(vl);
+        if (used && !served) starved.push_back(vl);
     }
     if (starved.empty()) return;
     findings.push_back({Finding::Kind::starved_lane,

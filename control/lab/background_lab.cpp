@@ -74,6 +74,7 @@ void send_and_close(UniqueFd& pipe, const json::object& message) {
         serve_lab(scenario, name, std::move(options));
         _exit(0);
     } catch (const std::exception& error) {
+        if (!report) std::fprintf(stderr, "fabemu: %s\n", error.what());  // to the log
         send_and_close(report, error_message(error));
         _exit(1);
     }

@@ -16,6 +16,9 @@ namespace {
 
 constexpr auto kAttendInterval = 5ms;
 
+// Picoseconds fill 64 bits after 106 days.
+constexpr auto kLongestLife = std::chrono::days(100);
+
 // For a server whose client has just finished to print its own results.
 constexpr auto kBackgroundGrace = 300ms;
 
@@ -94,7 +97,7 @@ private:
         if (devices_.needs_attention()) wall = std::min(wall, next_attend_);
         if (wall - WallClock::now() > kAttendInterval) flush_captures();
         if (devices_.fall_asleep()) {
-            set_alarm(std::min(wall, end_at_));
+            set_alarm(std::min({wall, end_at_, too_old_at_}));
             io_.run_one();
         }
         devices_.wake_up();
@@ -107,6 +110,7 @@ private:
     void housekeeping() {
         control_.tend();
         const auto now = WallClock::now();
+        if (now >= too_old_at_) throw std::runtime_error("the lab has ended, because its clock cannot count further");
         if (now >= next_attend_) {
             devices_.attend();
             next_attend_ = now + kAttendInterval;
@@ -178,6 +182,7 @@ private:
     size_t cpus_ = usable_cpus();
     WallClock::time_point alarm_at_ = WallClock::time_point::max();
     WallClock::time_point end_at_ = WallClock::time_point::max();
+    WallClock::time_point too_old_at_ = WallClock::now() + kLongestLife;
     WallClock::time_point next_attend_;
     bool interrupted_ = false;
     bool apps_ended_ = false;

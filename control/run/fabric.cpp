@@ -43,9 +43,10 @@ void Fabric::bring_up() {
     }
     if (!missed.empty()) {
         const bool connected = graph().unreachable_from(graph().adapters().front()).empty();
+        std::string why = connected ? "a directed route has at most 63 hops" : "no cables lead there";
+        if (connected && !manager_->failures().empty()) why = manager_->failures().front();
         throw InputError("{}: the subnet manager on {} cannot reach {}: {}", scenario_.name, adapters_.front()->name(),
-                         list_names(graph(), missed),
-                         connected ? "a directed route has at most 63 hops" : "no cables lead there");
+                         list_names(graph(), missed), why);
     }
     if (!manager_->failures().empty()) throw InputError("{}: {}", scenario_.name, manager_->failures().front());
 }

@@ -38,14 +38,15 @@ void read_sl_to_vl(const Setting& table, SubnetPolicy& policy) {
     for (size_t sl = 0; sl < table.items().size(); ++sl) policy.sl_to_vl[sl] = read_vl(table.items()[sl], policy, true);
 }
 
-VlArbitration::Table read_weights(const Setting& list, const SubnetPolicy& policy) {
-    VlArbitration::Table table{};
-    if (list.items().size() > table.size()) list.fail(fmt::format("a table has at most {} entries", table.size()));
+WeightTable read_weights(const Setting& list, const SubnetPolicy& policy) {
+    WeightTable table{};
+    if (list.items().size() > WeightTable::kEntries)
+        list.fail(fmt::format("a table has at most {} entries", WeightTable::kEntries));
     for (size_t i = 0; i < list.items().size(); ++i) {
         const Setting& entry = list.items()[i];
         entry.allow_keys({"vl", "weight"});
-        table[i] = {read_vl(entry.require("vl"), policy, false),
-                    static_cast<uint8_t>(entry.require("weight").integer(0, 255))};
+        table.set(i, {read_vl(entry.require("vl"), policy, false),
+                      static_cast<uint8_t>(entry.require("weight").integer(0, 255))});
     }
     return table;
 }

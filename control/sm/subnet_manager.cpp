@@ -111,7 +111,7 @@ void SubnetManager::configure_lanes(NodeIndex node, PortNumber port) {
     for (const uint32_t block : {field::kLowBlock, field::kHighBlock}) {
         const auto& table = block == field::kLowBlock ? policy_.arbitration.low : policy_.arbitration.high;
         Data data{};
-        for (unsigned i = 0; i < table.size(); ++i) {
+        for (unsigned i = 0; i < WeightTable::kEntries; ++i) {
             wire::set(data, field::lane(i), table[i].vl);
             wire::set(data, field::weight(i), table[i].weight);
         }

@@ -18,7 +18,7 @@ struct SubnetPolicy {
         SubnetPolicy policy;
         policy.vls = vls;
         for (Sl sl = 0; sl < kServiceLevels; ++sl) policy.sl_to_vl[sl] = sl % vls;
-        for (Vl vl = 0; vl < vls; ++vl) policy.arbitration.low[vl] = {vl, kWeightOfOneMtu};
+        for (Vl vl = 0; vl < vls; ++vl) policy.arbitration.low.set(vl, {vl, kWeightOfOneMtu});
         return policy;
     }
 };

@@ -15,6 +15,10 @@ struct Dma {
     const ProtectionDomain& domain;
     BufferPool& buffers;
 
+    /// A dying program loses its memory a moment before its queue pairs. Hardware pins pages, so there a peer meets
+    /// silence and never an access error. It must be the same here.
+    [[nodiscard]] bool owner_is_dead() const { return domain.memory != nullptr && domain.memory->vanished(); }
+
     /// Whether the keys give `access` to all of the list.
     [[nodiscard]] bool permits(std::span<const Sge> list, unsigned access) const;
 };

@@ -19,6 +19,9 @@ public:
     virtual ~HostMemory() = default;
     [[nodiscard]] virtual bool read(std::span<const Extent> from, std::span<const ByteSpan> into) = 0;
     [[nodiscard]] virtual bool write(std::span<const Extent> to, std::span<const ByteView> from) = 0;
+
+    /// After a failed transfer: whether that was because the whole address space has gone with its program.
+    [[nodiscard]] virtual bool vanished() const { return false; }
 };
 
 struct ProtectionDomain {

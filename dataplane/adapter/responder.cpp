@@ -183,6 +183,8 @@ void Responder::refuse(Verdict verdict) {
         return acknowledge(expected_, uint8_t{Aeth::kRnrNak} | qp_.attributes().min_rnr_timer);
     }
 
+    if (qp_.dma().owner_is_dead()) return qp_.fail();
+
     struct Outcome {
         Aeth::Nak nak;
         ibv_wc_status completion;  // if a receive is in use

@@ -53,6 +53,7 @@ PacketPtr ResponseQueue::next_packet() {
     if (!payload) {  // the region or its memory has gone since the request was checked
         const wire::Aeth nak{wire::Aeth::kNak | uint8_t{wire::Aeth::kAccessError}, response.aeth.msn};
         queue_ = {{Operation::ack, response.psn + response.sent, nak}};
+        if (qp_.dma().owner_is_dead()) queue_.clear();
         if (qp_.state() != IBV_QPS_ERR) {
             qp_.owner().report(IBV_EVENT_QP_ACCESS_ERR);
             qp_.fail();

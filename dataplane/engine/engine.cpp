@@ -12,18 +12,16 @@ NodeId Engine::add(Node& node) {
 
 size_t Engine::run_until(Time limit, size_t budget) {
     size_t count = 0;
-    for (; !events_.empty() && events_.first().time <= limit; ++count) {
-        if (count == budget) return count;
-        const Event event = events_.pop();
+    for (Event event; count < budget && events_.pop_until(limit, event); ++count) {
         now_ = event.time;
         nodes_[raw(event.node())]->handle(event);
     }
-    now_ = std::max(now_, limit);
+    if (next_event() > limit) now_ = std::max(now_, limit);
     return count;
 }
 
 bool Engine::step() {
-    return !events_.empty() && run_until(next_event()) > 0;
+    return next_event() != kNever && run_until(next_event()) > 0;
 }
 
 }  // namespace fabemu

@@ -4,7 +4,7 @@
 #include <limits>
 #include <vector>
 
-#include "dataplane/engine/scheduler.h"
+#include "dataplane/engine/wheel_scheduler.h"
 
 namespace fabemu {
 
@@ -17,9 +17,9 @@ public:
     NodeId add(Node& node);
 
     [[nodiscard]] Time now() const { return now_; }
-    [[nodiscard]] Time next_event() const { return events_.empty() ? kNever : events_.first().time; }
+    [[nodiscard]] Time next_event() const { return events_.first_time(); }
 
-    void schedule(const Event& event) { events_.push(event); }
+    [[gnu::always_inline]] void schedule(const Event& event) { events_.push(event); }
 
     /// Runs the events up to and including `limit`, which then is the time. Stops early after `budget` of them.
     /// Returns how many ran.
@@ -35,9 +35,9 @@ public:
 private:
     BufferPool& buffers_;
     PacketPool packets_;
-    Scheduler events_;
     std::vector<Node*> nodes_;
     Time now_{};
+    WheelScheduler events_;
 };
 
 }  // namespace fabemu

@@ -7,17 +7,19 @@ namespace fabemu {
 
 enum class NodeId : uint32_t {};
 
-/// In the order in which simultaneous events reach a node: a port that falls free sees all that has arrived.
-enum class EventKind : uint8_t { flow_control, arrival, forward, transmit_end, credit_refresh, timer };
+/// In the order in which simultaneous events reach a node. Packets that follow each other without a gap find their
+/// output free.
+enum class EventKind : uint8_t { flow_control, transmit_end, arrival, forward, credit_refresh, timer };
 
 struct Event {
-    Time time;
-    uint64_t target;  ///< node, kind, and port or timer
+    Time time{};
+    uint64_t target = 0;  ///< node, kind, and port or timer
     union {
         Packet* packet;
         wire::FlowControl credits;
     };
 
+    Event() : packet(nullptr) {}
     Event(Time at, NodeId node, EventKind kind, uint32_t index)
         : time(at), target(uint64_t{raw(node)} << 40 | uint64_t{raw(kind)} << 32 | index), packet(nullptr) {}
 

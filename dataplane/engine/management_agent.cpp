@@ -173,8 +173,8 @@ void ManagementAgent::get_port_info(const Port& port, const Request& request) {
     set(data, field::kVlCap, field::vls_code(port.vl_cap()));
     set(data, field::kOperationalVls, field::vls_code(settings.operational_vls));
     set(data, field::kVlHighLimit, settings.arbitration.high_limit);
-    set(data, field::kArbitrationHighCap, VlArbitration::kEntries);
-    set(data, field::kArbitrationLowCap, VlArbitration::kEntries);
+    set(data, field::kArbitrationHighCap, WeightTable::kEntries);
+    set(data, field::kArbitrationLowCap, WeightTable::kEntries);
 }
 
 ManagementAgent::Status ManagementAgent::forwarding_block(const Request& request) {
@@ -226,12 +226,12 @@ ManagementAgent::Status ManagementAgent::vl_arbitration(const Request& request) 
     if (port == nullptr || (block != field::kLowBlock && block != field::kHighBlock)) return kInvalid;
 
     VlArbitration& tables = port->settings().arbitration;
-    VlArbitration::Table& table = block == field::kLowBlock ? tables.low : tables.high;
-    for (unsigned i = 0; request.is_set && i < table.size(); ++i) {
-        table[i] = {get<Vl>(request.data, field::lane(i)), get<uint8_t>(request.data, field::weight(i))};
+    WeightTable& table = block == field::kLowBlock ? tables.low : tables.high;
+    for (unsigned i = 0; request.is_set && i < WeightTable::kEntries; ++i) {
+        table.set(i, {get<Vl>(request.data, field::lane(i)), get<uint8_t>(request.data, field::weight(i))});
     }
     clear(request.data);
-    for (unsigned i = 0; i < table.size(); ++i) {
+    for (unsigned i = 0; i < WeightTable::kEntries; ++i) {
         set(request.data, field::lane(i), table[i].vl);
         set(request.data, field::weight(i), table[i].weight);
     }

@@ -70,7 +70,8 @@ private:
     std::vector<Packet*> free_;
 };
 
-inline void PacketRelease::operator()(Packet* packet) const {
+// Out of line, so that dropping an empty pointer, which every hop does several times, stays a test and no call.
+[[gnu::noinline]] inline void PacketRelease::operator()(Packet* packet) const {
     packet->payload.reset();
     packet->pool->free_.push_back(packet);
 }

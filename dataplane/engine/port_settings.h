@@ -19,19 +19,39 @@ constexpr std::string_view name_of(PortState state) {
 
 using SlToVl = std::array<Vl, kServiceLevels>;
 
-struct VlArbitration {
-    static constexpr size_t kEntries = 16;
-    static constexpr uint8_t kNoLimit = 255;
+class WeightTable {
+public:
+    static constexpr unsigned kEntries = 16;
 
     struct Entry {
         Vl vl = 0;
         uint8_t weight = 0;  ///< in units of 64 bytes; an entry of 0 is skipped
     };
-    using Table = std::array<Entry, kEntries>;
 
-    Table high{};
-    Table low{{{0, 1}}};
+    const Entry& operator[](size_t index) const { return entries_[index]; }
+
+    void set(size_t index, Entry entry) {
+        entries_of_[entries_.at(index).vl] &= static_cast<uint16_t>(~(1U << index));
+        entries_[index] = entry;
+        if (entry.weight != 0) entries_of_.at(entry.vl) |= static_cast<uint16_t>(1U << index);
+    }
+
+    /// A bit for each entry that gives the VL a turn.
+    [[nodiscard]] uint16_t entries_of(Vl vl) const { return entries_of_[vl]; }
+
+private:
+    std::array<uint16_t, kDataVls + 1> entries_of_{};
+    std::array<Entry, kEntries> entries_{};
+};
+
+struct VlArbitration {
+    static constexpr uint8_t kNoLimit = 255;
+
+    VlArbitration() { low.set(0, {0, 1}); }
+
     uint8_t high_limit = 0;  ///< how much high-priority traffic may pass a waiting low-priority packet, in 4 KB
+    WeightTable high;
+    WeightTable low;
 };
 
 /// Codes from this one up mean that packets may wait for ever.
@@ -53,6 +73,7 @@ struct PortSettings {
     std::map<PortNumber, SlToVl> sl_to_vl_by_input;
 
     [[nodiscard]] const SlToVl& lanes_from(PortNumber input) const {
+        if (sl_to_vl_by_input.empty()) return sl_to_vl;
         const auto own = sl_to_vl_by_input.find(input);
         return own == sl_to_vl_by_input.end() ? sl_to_vl : own->second;
     }

@@ -18,7 +18,7 @@ public:
     uint64_t below(uint64_t bound) { return generator_() % bound; }
 
 private:
-    std::mt19937_64 generator_;  // NOLINT(cert-msc32-c,cert-msc51-cpp): repeatable on purpose
+    std::mt19937_64 generator_;
 };
 
 }  // namespace fabemu

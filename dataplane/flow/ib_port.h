@@ -49,19 +49,19 @@ public:
 
     /// Sends what is due if the wire is free: credits, then management, then the data VL that arbitration picks.
     /// The node calls this after anything that may have given the port work.
-    void serve(LaneSource auto&& lanes) {
-        if (sending_ || (credits_due_ | management_count_ | lanes.waiting()) == 0) return;
+    void serve(LaneSource auto lanes) {
+        if (sending_) return;
         if (credits_due_ != 0) send_credits(false);
-        if (management_count_ != 0) return send_next_management();
+        if ((management_count_ | lanes.waiting()) != 0) send_next(lanes);
+    }
 
-        VlMask ready = 0;
-        for (unsigned rest = lanes.waiting(); rest != 0; rest &= rest - 1) {
-            const auto vl = static_cast<Vl>(std::countr_zero(rest));
-            if (credits_[vl].available() >= lanes.head(vl).blocks()) ready |= mask_of(vl);
-        }
-        const auto vl = ready != 0 ? arbiter_.choose(settings().arbitration, ready) : std::nullopt;
-        set_waiting(!vl && lanes.waiting() != 0);
-        if (vl) send_data(*vl, lanes.take(*vl));
+    /// For a packet that nothing else waits with. Sends it as `serve` would, if it can go now; otherwise leaves it.
+    bool send_at_once(Vl vl, PacketPtr& packet) {
+        if (sending_ || (credits_due_ | management_count_) != 0 || credits_[vl].available() < packet->blocks())
+            return false;
+        if (arbiter_.choose(settings().arbitration, mask_of(vl)) == VlArbiter::kNone) return false;
+        send_data(vl, std::move(packet));
+        return true;
     }
 
     /// The node took away the last packet that was waiting for credits.
@@ -77,6 +77,19 @@ public:
     [[nodiscard]] uint32_t buffer_blocks() const { return buffer_blocks_; }
 
 private:
+    void send_next(LaneSource auto lanes) {
+        if (management_count_ != 0) return send_next_management();
+
+        VlMask ready = 0;
+        for (unsigned rest = lanes.waiting(); rest != 0; rest &= rest - 1) {
+            const auto vl = static_cast<Vl>(std::countr_zero(rest));
+            if (credits_[vl].available() >= lanes.head(vl).blocks()) ready |= mask_of(vl);
+        }
+        const Vl vl = ready != 0 ? arbiter_.choose(settings().arbitration, ready) : VlArbiter::kNone;
+        set_waiting(vl == VlArbiter::kNone && lanes.waiting() != 0);
+        if (vl != VlArbiter::kNone) send_data(vl, lanes.take(vl));
+    }
+
     void on_link_up() override;
     void note_credits(Vl vl);
     void send_credits(bool initial);

@@ -20,7 +20,7 @@ public:
     /// When `fabric` time will have come.
     [[nodiscard]] WallClock::time_point wall_time_of(Time fabric) const;
 
-    /// Wall time for each unit of fabric time, over about the last second. 1 while the fabric keeps up.
+    /// Wall time for each unit of fabric time, over the last half second or more. 1 while the fabric keeps up.
     [[nodiscard]] double slowdown() const { return slowdown_; }
 
     /// All the time by which the fabric has fallen behind for good.

@@ -10,7 +10,7 @@
 namespace fabemu {
 namespace {
 
-constexpr size_t kEventsPerSlice = 512;
+constexpr size_t kEventsPerSlice = 1024;
 constexpr auto kDescriptorInterval = 25us;
 
 // A sleep costs some tens of microseconds. With a CPU to itself the lab stays awake for work that is nearly due, and

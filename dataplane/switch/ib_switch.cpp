@@ -67,7 +67,7 @@ void IbSwitch::forward(PacketPtr packet) {
     if (output == input) return discard(std::move(packet), input, Drop::route_reflects);
     if (output == 0) return discard(std::move(packet), input, Drop::no_queue_pair);
 
-    const IbPort& out = port(output);
+    IbPort& out = port(output);
     const Vl vl = out.settings().lanes_from(input)[packet->headers.lrh.sl];
     if (const auto reason = out.refuses(*packet, vl)) return discard(std::move(packet), output, *reason);
 
@@ -75,6 +75,11 @@ void IbSwitch::forward(PacketPtr packet) {
     const Time earliest = packet->tail_arrival - out.link().speed.rate.time_for(packet->frame_size);
     if (earliest > now()) return forward_later(std::move(packet), earliest);
 
+    const Occupancy held = Occupancy::of(*packet);
+    if (queues_.waiting(output) == 0 && out.send_at_once(vl, packet)) {
+        leaving_[output] = held;
+        return;
+    }
     queues_.push(output, vl, std::move(packet), now());
     serve(output);
     if ((queues_.waiting(output) & mask_of(vl)) != 0) lifetime_timer_.set_no_later_than(lifetime_ends(output, vl));
