@@ -1,0 +1,18 @@
+# Two VLs share a link by weight. A weight counts 64 bytes, and a packet that starts is finished, so 192 is three full
+# packets and 64 is one: 3/4 and 1/4 of 99.37 Gb/s.
+version: 1
+topology: star:hosts=3
+link: {rate: 100Gbps}
+ib:
+  vls: 2
+  arbitration:
+    low: [{vl: 0, weight: 192}, {vl: 1, weight: 64}]
+traffic:
+  - {name: heavy, from: h1, to: h0, sl: 0}
+  - {name: light, from: h2, to: h0, sl: 1}
+warmup: 1ms
+duration: 5ms
+expect:
+  - flows.heavy.gbps > 73.5
+  - flows.light.gbps > 24.5
+  - drops == 0

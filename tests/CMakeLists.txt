@@ -1,0 +1,40 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+pkg_check_modules(IBMAD REQUIRED IMPORTED_TARGET libibmad)
+include(GoogleTest)
+
+# Optimising the tests themselves would double the time of a build and gain nothing.
+if(NOT FABEMU_SANITIZE)
+  add_compile_options(-O1)
+endif()
+
+file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS support/*.cpp dataplane/*.cpp control/*.cpp)
+add_executable(unit_tests ${unit_sources})
+target_link_libraries(unit_tests PRIVATE fabemu_host GTest::gmock_main rapidcheck PkgConfig::IBMAD PkgConfig::PCAP)
+target_compile_definitions(unit_tests PRIVATE FABEMU_SHIPPED="${PROJECT_SOURCE_DIR}/emu_topologies")
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS unit TIMEOUT 300)
+
+if(FABEMU_SANITIZE)
+  return()
+endif()
+
+# Real programs in real labs. These link to the distribution's libibverbs, and to nothing of fabemu's.
+pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
+add_executable(transfer apps/programs/transfer.cpp)
+target_link_libraries(transfer PRIVATE PkgConfig::IBVERBS)
+add_executable(verbs_semantics apps/programs/verbs_semantics.cpp)
+target_link_libraries(verbs_semantics PRIVATE PkgConfig::IBVERBS GTest::gtest_main)
+
+find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
+file(GLOB app_tests CONFIGURE_DEPENDS apps/test_*.py)
+foreach(file ${app_tests})
+  get_filename_component(name ${file} NAME_WE)
+  add_test(NAME apps.${name} COMMAND ${PYTEST} -q -rs -p no:cacheprovider ${file})
+  set_tests_properties(apps.${name} PROPERTIES LABELS apps TIMEOUT 600
+                       ENVIRONMENT "FABEMU_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
+endforeach()
+
+find_package(benchmark REQUIRED)
+add_executable(micro_benchmarks bench/micro.cpp)
+target_compile_options(micro_benchmarks PRIVATE -O2)
+target_link_libraries(micro_benchmarks PRIVATE fabemu_run benchmark::benchmark)

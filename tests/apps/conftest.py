@@ -1,0 +1,104 @@
+"""Runs the built fabemu as a user would. Each test has a runtime folder of its own, so it sees only its own labs."""
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("FABEMU_BUILD", ROOT / "build"))
+PATIENCE = 120
+
+
+def until(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting until {what}"
+        time.sleep(0.01)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+class Fabemu:
+    def __init__(self, folder):
+        self.program = BUILD / "bin" / "fabemu"
+        self.folder = folder
+        self.env = {name: value for name, value in os.environ.items() if name != "FABEMU_LAB"}
+        self.env["FABEMU_RUNTIME_DIR"] = str(folder / "labs")
+        self.children = []
+
+    def start(self, *words, **options):
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True,
+                   **options}
+        child = subprocess.Popen([self.program, *map(str, words)], env=self.env, cwd=self.folder, **options)
+        self.children.append(child)
+        return child
+
+    @staticmethod
+    def finish(child, status=0, stdin=None):
+        out, err = child.communicate(stdin, timeout=PATIENCE)
+        assert child.returncode == status, f"{child.args}\n{out}\n{err}"
+        return subprocess.CompletedProcess(child.args, status, out, err)
+
+    def __call__(self, *words, status=0):
+        return self.finish(self.start(*words), status)
+
+    def json(self, *words, status=0):
+        return json.loads(self(*words, "--json", status=status).stdout)
+
+    def on(self, host, *command, **options):
+        return self.start("exec", host, "--", *command, **options)
+
+    def pair(self, *command):
+        """A server on h0 and its client on h15. Returns the client's output."""
+        server = self.on("h0", *command)
+        output = self.finish(self.on("h15", *command, "h0")).stdout
+        self.finish(server)
+        return output
+
+    def transfer(self, operation, data):
+        """Moves bytes between h15, which posts the request, and h0. Returns what arrived."""
+        source, target = self.folder / "source", self.folder / "target"
+        source.write_bytes(data)
+        target.unlink(missing_ok=True)
+        server_file, client_file = (source, target) if operation == "read" else (target, source)
+        server = self.on("h0", BUILD / "tests" / "transfer", operation, server_file)
+        self.finish(self.on("h15", BUILD / "tests" / "transfer", operation, client_file, "h0"))
+        self.finish(server)
+        return target.read_bytes()
+
+    def status(self):
+        (lab,) = self.json("ls")["labs"]
+        return lab
+
+    def counters(self):
+        return {(port["node"], port["port"]): port for port in self.json("show", "counters")["ports"]}
+
+    def clean_up(self):
+        for child in self.children:
+            child.send_signal(signal.SIGKILL)
+            child.wait()
+        for lab in self.json("ls")["labs"]:
+            self("down", "--lab", lab["name"])
+
+
+@pytest.fixture
+def fabemu(tmp_path):
+    tool = Fabemu(tmp_path)
+    yield tool
+    tool.clean_up()
+
+
+@pytest.fixture
+def lab(fabemu):
+    fabemu("up", "fat-tree:k=4")
+    return fabemu

@@ -1,0 +1,127 @@
+"""The command line: reports, exit statuses and messages."""
+import json
+import re
+import signal
+import subprocess
+
+import pytest
+
+from conftest import BUILD, PATIENCE, ROOT, until
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "emu_topologies").glob("*.yaml")))
+def test_each_shipped_scenario_meets_its_expectations(fabemu, name):
+    expectations = fabemu.json("run", name)["expectations"]
+    assert expectations and all(each["holds"] for each in expectations)
+
+
+def test_the_demo_runs_from_an_installation(fabemu):
+    prefix = fabemu.folder / "a prefix"
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], check=True, timeout=PATIENCE)
+    fabemu.program = prefix / "bin" / "fabemu"
+    output = fabemu("demo").stdout
+    assert len(re.findall(r"MB +the data", output)) == 5
+    assert fabemu.json("check", "parking-lot")["switches"] == 2
+    assert fabemu.json("ls")["labs"] == []
+
+
+def test_a_result_has_its_keys_and_is_kept(fabemu):
+    result = fabemu.json("run", "star:hosts=2", "--set", "traffic=[{from: h0, to: h1, size: 1MB}]", "--out", "a/b")
+    assert list(result) == ["version", "mode", "seed", "fabric_time_us", "flows", "collectives", "apps", "totals",
+                            "drops", "findings", "expectations", "cost"]
+    assert list(result["flows"]["h0-h1"]) == ["bytes", "gbps", "fct_us", "status"]
+    assert list(result["totals"]) == ["packet_hops", "pause_frames", "ecn_marked", "cnps", "retransmits"]
+    assert list(result["cost"]) == ["cpu_s", "wall_s", "peak_mb"]
+    assert json.loads((fabemu.folder / "a/b/result.json").read_text()) == result
+    assert "h0-h1" in (fabemu.folder / "a/b/report.txt").read_text()
+
+
+def test_a_failed_expectation_or_app_is_status_1(fabemu):
+    assert "FAILED" in fabemu("run", "parking-lot", "--set", "expect=[flows.a-sink.gbps > 30]", status=1).stdout
+    apps = "apps=[{host: h0, run: [sh, -c, 'echo noise; exit 3']}, {host: h1, run: [sleep, 600], background: true}]"
+    result = fabemu.json("run", "star:hosts=2", "--set", apps, status=1)
+    assert [(app["status"], app["failed"]) for app in result["apps"]] == [(3, True), (None, False)]
+
+
+def test_an_app_that_outlasts_the_duration_has_failed(fabemu):
+    result = fabemu.json("run", "star:hosts=2", "--set", "apps=[{host: h0, run: [sleep, 600]}]", "--set",
+                         "duration=50ms", status=1)
+    assert result["fabric_time_us"] == 50_000
+
+
+def test_an_interrupted_run_reports_what_it_has(fabemu):
+    run = fabemu.start("run", "star:hosts=2", "--json", "--set", "traffic=[{from: h0, to: h1}]", "--set",
+                       "captures=[{link: [h1, s0], file: /dev/null}]")
+    until(lambda: "SigBlk:\t0000000000004002" in open(f"/proc/{run.pid}/status").read(), "it runs")
+    run.send_signal(signal.SIGINT)
+    flow = json.loads(fabemu.finish(run, status=130).stdout)["flows"]["h0-h1"]
+    assert flow["status"] == "running" and flow["bytes"] > 0 and flow["fct_us"] is None
+
+
+def test_check_counts_and_analyses(fabemu):
+    report = fabemu.json("check", "fat-tree:k=8")
+    assert [report[key] for key in ("switches", "adapters", "adapter_ports", "links", "findings")] == [
+        80, 128, 128, 384, []]
+
+    def kinds(*arguments):
+        return [finding["kind"] for finding in fabemu.json("check", *arguments)["findings"]]
+
+    assert kinds("ring:switches=6", "--set", "ib.routing=minhop") == ["credit-loop"]
+    assert kinds("ring:switches=6") == []
+    assert kinds("star:hosts=2", "--set", "link.delay=2us") == ["credit-limited"]
+    assert kinds("star:hosts=2", "--set", "ib.arbitration.low=[{vl: 0, weight: 1}]") == ["starved-lane"]
+    assert kinds("star:hosts=2", "--set", "topology={hosts: [a, b, c, d], links: [[a, b], [c, d]]}") == ["unreachable"]
+
+
+def test_show_agrees_with_itself(lab):
+    for link in lab.json("show", "path", "h3", "h12")["links"][1:]:
+        (route,) = (each for each in lab.json("show", "routes", link["node"])["routes"] if each["destination"] == "h12")
+        assert (route["port"], route["peer"]) == (link["port"], link["peer"])
+    assert re.search(r"^leaf0 +3 +17 +Active +4xNDR +400 +4096 +4 +spine0:1$", lab("show", "ports").stdout, re.M)
+    assert "PortXmitWait" in lab("show", "counters", "h0").stdout
+    assert "Routed by ftree" in lab("show", "routes").stdout
+    assert "fat-tree:k=4" in lab("ls").stdout
+
+
+@pytest.mark.parametrize("command", ["check", "run", "up"])
+def test_a_bad_file_gets_its_name_line_and_cause(fabemu, command):
+    (fabemu.folder / "bad.yaml").write_text("topology: star:hosts=2\nlink:\n  delay: 1us\n  rat: 1Gbps\n")
+    result = fabemu(command, "bad.yaml", "--json", status=2)
+    assert result.stdout == ""
+    assert result.stderr == "fabemu: bad.yaml:4: link: unknown key 'rat'; did you mean 'rate'?\n"
+
+
+@pytest.mark.parametrize("line, message", [
+    ("", "Usage"),
+    ("rnu x", "did you mean 'run'?"),
+    ("run", "SPEC is missing"),
+    ("run missing.yaml", "missing.yaml: no such file"),
+    ("run parkinglot", "did you mean 'parking-lot'?"),
+    ("run incast --jsno", "unknown option '--jsno'; did you mean '--json'?"),
+    ("run incast --seed", "--seed"),
+    ("run incast --seed x", "--seed x: seed: 'x' is not a whole number"),
+    ("run incast --mode fast", "--mode fast"),
+    ("run incast --set link.rate=9", "--set link.rate=9: link.rate: '9' has no unit"),
+    ("run incast --out /dev/null/x", "--out /dev/null/x"),
+    ("run star:hosts=2 --set apps=[{host:\th0,run:\t[nope]}]", "cannot run 'nope'"),
+    ("up ring:switches=4 --set ib.routing=ftree --lab other", "ftree routing does not fit"),
+    ("up star:hosts=2 --lab ../x", "cannot be a lab's name"),
+    ("with star:hosts=2", "no program"),
+    ("exec h99 -- true", "no host named 'h99'"),
+    ("exec leaf0 -- true", "is a switch"),
+    ("exec h0 true", "put '--' before the program"),
+    ("exec h0 --lab nope -- true", "no lab named 'nope'"),
+    ("show port", "did you mean 'ports'?"),
+    ("show path h0", "two ends"),
+    ("show routes h0", "only switches have routes"),
+    ("capture h0 h1 -w x.pcap", "no cable joins h0 and h1"),
+    ("capture h0 leaf0", "--write is missing"),
+    ("capture h0 leaf0 -w no/such/x.pcap", "no/such/x.pcap"),
+])
+def test_bad_usage_is_status_2_with_its_cause(lab, line, message):
+    assert message in lab(*filter(None, line.split(" ")), status=2).stderr
+    assert lab.status()["name"] == "default"
+
+
+def test_keys_that_only_run_acts_on_are_not_ignored_silently(fabemu):
+    assert "'duration' and 'expect'" in fabemu("with", "incast", "--", "true").stderr

@@ -1,0 +1,143 @@
+"""That real programs' bytes cross the fabric: counters, and captures as tshark reads them."""
+import json
+import random
+import signal
+import subprocess
+
+from conftest import PATIENCE, until
+
+TRAFFIC = ("traffic=[{pattern: permutation, size: 3MB}, {name: in, pattern: incast, to: h5, size: 1MB, sl: 1},"
+           " {name: ud, from: h2, to: h9, transport: ud, rate: 20Gbps, size: 1MB, start: 20us}]")
+
+
+def tshark(capture, display_filter, *fields):
+    # Left to themselves, the dissectors of protocols above InfiniBand take random payload for their own.
+    command = ["tshark", "-n", "-r", capture, "-o", "infiniband.try_heuristic_first:FALSE", "-Y", display_filter,
+               "-T", "fields", *(f"-e{field}" for field in fields or ["frame.number"])]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=True)
+    return [line.split("\t") for line in result.stdout.splitlines()]
+
+
+def hops(lab, source, target):
+    return [(link["node"], link["port"]) for link in lab.json("show", "path", source, target)["links"]]
+
+
+def core_link(lab):
+    nodes = lab.json("show", "path", "h15", "h0")["nodes"]
+    assert [name.rstrip("0123456789") for name in nodes] == ["h", "leaf", "spine", "core", "spine", "leaf", "h"]
+    return nodes[2], nodes[3]
+
+
+def start_capture(lab, *arguments, **options):
+    capture = lab.start("capture", *core_link(lab), *arguments, **options)
+    assert "Capturing" in str(capture.stderr.readline())
+    return capture
+
+
+def test_the_counters_on_the_path_account_for_the_data(lab):
+    packets = 1024
+    before = lab.counters()
+    lab.transfer("write", bytes(packets * 4096))
+    after = lab.counters()
+
+    # LRH, BTH and ICRC go with each packet, a RETH with the first, and an ACK of 28 bytes comes back for every 16.
+    expected = dict.fromkeys(before, (0, 0))
+    expected.update(dict.fromkeys(hops(lab, "h15", "h0"), (packets, packets * (4096 + 24) + 16)))
+    expected.update(dict.fromkeys(hops(lab, "h0", "h15"), (packets // 16, packets // 16 * 28)))
+    for key, port in after.items():
+        peer = port["peer"], port["peer_port"]
+        for end, way in (key, "Xmit"), (peer, "Rcv"):
+            moved = [after[end][name] - before[end][name] for name in (f"Port{way}Pkts", f"Port{way}Data")]
+            assert (moved[0], 4 * moved[1]) == expected[key], (end, way)
+
+
+def test_a_capture_of_a_core_link_holds_what_was_sent(lab):
+    capture = start_capture(lab, "-w", "core.pcap")
+    lab("sweep")
+    data = random.Random(1).randbytes(1_000_001)
+    lab.transfer("write", data)
+    capture.send_signal(signal.SIGINT)
+    lab.finish(capture)
+
+    file = lab.folder / "core.pcap"
+    assert tshark(file, "_ws.malformed || _ws.expert.severity >= warning") == []
+    assert tshark(file, "!infiniband && !infiniband_link") == []
+    assert tshark(file, "infiniband.mad.mgmtclass == 0x81 && infiniband.lrh.vl == 15")
+    writes = tshark(file, "infiniband.bth.opcode in {6..8}", "infiniband.bth.psn", "infiniband.bth.padcnt", "data.data")
+    assert [int(psn) for psn, _, _ in writes] == list(range(245))
+    padded = b"".join(bytes.fromhex(payload) for _, _, payload in writes)
+    assert padded == data + bytes(int(writes[-1][1]))
+
+    # The far end starts with a limit of 2,048 blocks, and grants those of each packet again.
+    blocks = 65 * 244 + 10
+    limits = tshark(file, "infiniband_link && erf.flags.cap == 1", "infiniband_link.fccl")
+    assert int(limits[-1][0]) == (2048 + blocks) % 4096
+
+
+def test_a_scenarios_capture_starts_at_power_on(fabemu):
+    fabemu("run", "star:hosts=2", "--out", "out", "--set", "captures=[{link: [s0, h1], file: h1.pcap}]",
+           "--set", "traffic=[{from: h0, to: h1, size: 10KB}, {from: h1, to: h0, size: 1B, transport: ud}]")
+    file = fabemu.folder / "out" / "h1.pcap"
+    assert tshark(file, "_ws.malformed") == []
+    assert len(tshark(file, "infiniband_link.op == 1")) == 2 * 4
+    states = tshark(file, "infiniband.portinfo.portstate && erf.flags.cap == 1", "infiniband.portinfo.portstate",
+                    "infiniband.portinfo.lid")
+    assert [(int(state, 0), int(lid, 0)) for state, lid in states] == [(2, 0), (2, 2), (3, 2), (4, 2)]
+    assert tshark(file, "infiniband.reth", "infiniband.reth.dmalen") == [["10000"]]
+
+
+def test_a_capture_can_go_through_a_pipe_and_stop_at_a_count(lab):
+    capture = start_capture(lab, "-w", "-", "-c", "50", text=False)
+    reader = subprocess.Popen(["tshark", "-n", "-r", "-"], stdin=capture.stdout, stdout=subprocess.PIPE, text=True)
+    lab.transfer("send", bytes(1 << 20))
+    assert len(reader.communicate(timeout=PATIENCE)[0].splitlines()) == 50
+    assert capture.wait(PATIENCE) == 0
+
+
+def test_a_large_capture_loses_nothing_and_ends_with_its_lab(lab):
+    capture = start_capture(lab, "-w", "big.pcap")
+    lab.transfer("write", bytes(64 << 20))
+    lab("down")
+    lab.finish(capture)
+    assert len(tshark(lab.folder / "big.pcap", "infiniband.bth.opcode in {6..8}")) == (64 << 20) // 4096
+
+
+def test_a_stuck_capture_does_not_stop_the_lab_and_says_what_it_missed(lab):
+    capture = start_capture(lab, "-w", "stuck.pcap")
+    capture.send_signal(signal.SIGSTOP)
+    lab.transfer("write", bytes(64 << 20))
+    capture.send_signal(signal.SIGINT)
+    capture.send_signal(signal.SIGCONT)
+    assert "missing from the capture" in lab.finish(capture, status=1).stderr
+
+
+def test_the_same_seed_gives_the_same_bytes(fabemu):
+    def result(seed):
+        text = fabemu("run", "fat-tree:k=4", "--set", TRAFFIC, "--seed", seed, "--json").stdout
+        return text[text.index('"fabric_time_us"'):text.index('"cost"')]
+
+    assert result(7) == result(7) != result(8)
+
+
+def test_built_in_traffic_gives_the_same_counters_in_a_live_lab(fabemu):
+    virtual = fabemu.json("run", "fat-tree:k=4", "--set", TRAFFIC, "--out", "out")
+    assert virtual["totals"]["packet_hops"] > 50_000
+    fabemu("up", "fat-tree:k=4", "--set", TRAFFIC)
+    until(lambda: fabemu.status()["fabric_time_us"] > virtual["fabric_time_us"] + 100, "the traffic has ended")
+    assert fabemu.json("show", "flows")["flows"] == virtual["flows"]
+    assert fabemu.json("show", "counters") == json.loads((fabemu.folder / "out" / "counters.json").read_text())
+
+    live = fabemu.json("run", "fat-tree:k=4", "--set", TRAFFIC, "--live")
+    assert {**live, "cost": None} == {**virtual, "cost": None}
+
+
+def test_a_lab_that_is_held_up_causes_no_timeout(lab):
+    pid = lab.status()["pid"]
+    command = ["ib_write_bw", "-n", "10000", "-u", "6"]  # a timeout of 262 microseconds
+    server, client = lab.on("h0", *command), lab.on("h15", *command, "h0")
+    until(lambda: lab.counters()["h15", 1]["PortXmitData"] > 1e6, "data flows")
+    subprocess.run(["sh", "-c", f"kill -STOP {pid}; sleep 0.2; kill -CONT {pid}"], check=True)
+    lab.finish(client)
+    lab.finish(server)
+    assert lab.status()["lag_us"] > 190_000
+    assert all(adapter["local_ack_timeout_err"] == 0 for adapter in lab.json("show", "counters")["adapters"])

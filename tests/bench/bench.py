@@ -1,0 +1,118 @@
+#!/usr/bin/python3
+"""Measures what docs/performance.md reports, and says which targets are met. scripts/bench runs it."""
+import argparse
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+FABEMU = str(Path(__file__).resolve().parents[2] / "build" / "bin" / "fabemu")
+LAB = f"bench-{os.getpid()}"
+SECONDS = 4
+
+
+def output_of(*command: str) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=300).stdout
+
+
+@contextmanager
+def lab(rate: str) -> Iterator[int]:
+    """A fat tree, by the id of its process."""
+    status = json.loads(output_of(FABEMU, "up", "fat-tree:k=4", "--lab", LAB, "--json", "--set", f"link.rate={rate}"))
+    try:
+        yield int(status["pid"])
+    finally:
+        output_of(FABEMU, "down", "--lab", LAB)
+
+
+def perftest(column: int, *command: str) -> float:
+    """A figure from the result line of a client on h15, five switches from its server."""
+    def on(host: str) -> list[str]:
+        return [FABEMU, "exec", host, "--lab", LAB, "--", *command, "-F"]
+
+    with subprocess.Popen(on("h0"), stdout=subprocess.DEVNULL):
+        return float(re.findall(r"^ \d.*", output_of(*on("h15"), "h0"), re.MULTILINE)[-1].split()[column])
+
+
+def write_gbps() -> float:
+    return perftest(3, "ib_write_bw", "--report_gbits", "-s", "65536", "-D", str(SECONDS))
+
+
+def iperf_gbps() -> float:
+    with subprocess.Popen(["iperf3", "-s", "-1", "-B", "127.0.0.1", "--forceflush"], stdout=subprocess.PIPE) as server:
+        assert server.stdout is not None
+        server.stdout.readline()  # it is listening
+        report = json.loads(output_of("iperf3", "-c", "127.0.0.1", "-t", str(SECONDS // 2), "--json"))
+        server.communicate()
+    return float(report["end"]["sum_received"]["bits_per_second"]) / 1e9
+
+
+def cpu_seconds(pid: int) -> float:
+    return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
+def peak_megabytes(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
+def million_hops_a_second(k: int, size: str) -> float:
+    result = json.loads(output_of(FABEMU, "run", f"fat-tree:k={k}", "--json", "--set", "link={rate: 100G, delay: 1us}",
+                                  "--set", f"traffic=[{{pattern: permutation, size: {size}}}]"))
+    return float(result["totals"]["packet_hops"] / result["cost"]["cpu_s"] / 1e6)
+
+
+def measure_once() -> dict[str, float]:
+    figures = {}
+    start = time.monotonic()
+    with lab("400Gbps") as pid:
+        figures["up fat-tree:k=4, s"] = time.monotonic() - start
+        figures["lab after up, MB"] = peak_megabytes(pid)
+        figures["ib_write_bw at 400 Gb/s, Gb/s"] = ours = write_gbps()
+        figures["iperf3 on loopback, Gb/s"] = theirs = iperf_gbps()
+        figures["ib_write_bw / iperf3"] = ours / theirs
+        figures["ib_send_lat, typical, us"] = perftest(4, "ib_send_lat")
+        before = cpu_seconds(pid)
+        time.sleep(2)
+        figures["idle lab, % of a core"] = (cpu_seconds(pid) - before) / 2 * 100
+    with lab("2Gbps"):
+        figures["ib_write_bw at 2 Gb/s / payload rate"] = write_gbps() / (2 * 4096 / 4122)
+    figures["virtual, 128 hosts, M packet-hops/s"] = million_hops_a_second(8, "20MB")
+    figures["virtual, 1,024 hosts, M packet-hops/s"] = million_hops_a_second(16, "2MB")
+    return figures
+
+
+TARGETS = {
+    "up fat-tree:k=4, s": (0.0, 1.0),
+    "lab after up, MB": (0.0, 100.0),
+    "ib_write_bw / iperf3": (0.5, float("inf")),
+    "idle lab, % of a core": (0.0, 1.0),
+    "ib_write_bw at 2 Gb/s / payload rate": (0.95, 1.05),
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5, help="each figure is the median of so many")
+    rounds = [measure_once() for _ in range(parser.parse_args().rounds)]
+    missed = False
+    print(f"{'':40}{'median':>9}{'least':>9}{'most':>9}  target")
+    for name in rounds[0]:
+        values = [figures[name] for figures in rounds]
+        median = statistics.median(values)
+        verdict = ""
+        if name in TARGETS:
+            low, high = TARGETS[name]
+            missed |= not low <= median <= high
+            verdict = f"{low:g} to {high:g}: {'met' if low <= median <= high else 'MISSED'}"
+        print(f"{name:40}{median:9.3f}{min(values):9.3f}{max(values):9.3f}  {verdict}")
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,66 @@
+// Helpers over load_scenario and Run.
+#include "tests/support/scenarios.h"
+
+#include <algorithm>
+
+#include "control/topology/input_error.h"
+
+namespace fabemu::test {
+
+Scenario scenario_of(const std::string& spec, const Settings& settings) {
+    std::vector<Override> overrides;
+    for (const std::string& setting : settings) overrides.push_back({setting, "--set"});
+    return load_scenario(spec, overrides, FABEMU_SHIPPED);
+}
+
+Experiment::Experiment(const std::string& spec, const Settings& settings)
+    : scenario(scenario_of(spec, settings)), run(scenario, buffers, {}) {}
+
+Experiment& Experiment::finish() {
+    constexpr size_t kEventLimit = 200'000'000;
+    run.advance(kNever, kEventLimit);
+    if (!run.ended()) throw std::runtime_error("the run does not end");
+    return *this;
+}
+
+IbPort& Experiment::port(const std::string& from, const std::string& to) const {
+    return run.fabric().port(scenario.graph.cable_between(from, to));
+}
+
+size_t Experiment::index_of(const std::string& name) const {
+    for (size_t i = 0; i < scenario.flows.size(); ++i) {
+        if (scenario.flows[i].name == name) return i;
+    }
+    throw std::runtime_error("no flow " + name);
+}
+
+double Experiment::fct_us(const std::string& name) const {
+    if (flow(name).status() != Flow::Status::done) throw std::runtime_error("flow " + name + " is not done");
+    return in_microseconds(flow(name).completed() - flow(name).started());
+}
+
+DropCounts Experiment::drops() const {
+    DropCounts all;
+    for (NodeIndex index = 0; index < scenario.graph.size(); ++index) {
+        run.fabric().for_each_port(index, [&](const Port& each) {
+            for (const auto& [reason, count] : each.counters().drops) all[reason] += count;
+        });
+    }
+    return all;
+}
+
+size_t Experiment::findings(Finding::Kind kind) const {
+    const auto all = run.findings();
+    return std::count_if(all.begin(), all.end(), [&](const Finding& finding) { return finding.kind == kind; });
+}
+
+std::string refusal(const std::function<void()>& action) {
+    try {
+        action();
+    } catch (const InputError& error) {
+        return error.what();
+    }
+    return "(accepted)";
+}
+
+}  // namespace fabemu::test

@@ -1,0 +1,48 @@
+// Scenarios written inline, and their results.
+#pragma once
+
+#include "control/run/run.h"
+#include "dataplane/engine/random.h"
+
+namespace fabemu::test {
+
+using Settings = std::vector<std::string>;
+
+/// A SPEC with --set assignments.
+Scenario scenario_of(const std::string& spec, const Settings& settings = {});
+
+/// A virtual run, from time zero.
+struct Experiment {
+    explicit Experiment(const std::string& spec, const Settings& settings = {});
+
+    Experiment& finish();
+
+    [[nodiscard]] NodeIndex node(const std::string& name) const { return scenario.graph.node_named(name); }
+    [[nodiscard]] IbPort& port(const std::string& from, const std::string& to) const;
+    [[nodiscard]] const Flow& flow(const std::string& name) const { return run.flows()[index_of(name)]; }
+    [[nodiscard]] double gbps(const std::string& name) const { return run.gbps(index_of(name)); }
+    [[nodiscard]] double fct_us(const std::string& name) const;
+    [[nodiscard]] DropCounts drops() const;
+    [[nodiscard]] size_t findings(Finding::Kind kind) const;
+    [[nodiscard]] size_t index_of(const std::string& name) const;
+
+    Scenario scenario;
+    HeapBufferPool buffers;
+    Run run;
+};
+
+/// Asks by number, from 0, which packets and which flow-control packets a cable loses.
+struct ScriptedLoss final : LinkLoss {
+    bool loses(const Packet& /*packet*/) override { return lose_packet && lose_packet(packets++); }
+    bool loses(const wire::FlowControl& /*packet*/) override { return lose_credits && lose_credits(credits++); }
+
+    std::function<bool(size_t)> lose_packet;
+    std::function<bool(size_t)> lose_credits;
+    size_t packets = 0;
+    size_t credits = 0;
+};
+
+/// The message of the InputError that `action` throws.
+std::string refusal(const std::function<void()>& action);
+
+}  // namespace fabemu::test
