@@ -160,17 +160,25 @@ void Adapter::unschedule(Sender& sender) {
     if (sender.waiting_in_ != nullptr) std::exchange(sender.waiting_in_, nullptr)->remove(sender);
 }
 
+void Adapter::adopt(const ibv_ah_attr& destination, PacketPtr packet) {
+    const unsigned index = lane_for(destination);
+    lanes_[index].adopted.push(*packet.release());
+    busy_lanes_ |= mask_of(static_cast<Vl>(index));
+    wake();
+}
+
 void Adapter::prepare(unsigned index) {
     Lane& lane = lanes_[index];
     const VlMask bit = mask_of(static_cast<Vl>(index));
-    while (!lane.next && !(lane.acknowledging.empty() && lane.sending.empty())) {
+    if (!lane.adopted.empty()) lane.next.reset(&lane.adopted.pop());
+    while (!lane.next && !lane.idle()) {
         Sender& sender = lane.acknowledging.empty() ? lane.sending.pop() : lane.acknowledging.pop();
         sender.waiting_in_ = nullptr;
         const ibv_ah_attr* destination = sender.destination();
         if (destination != nullptr && lane_for(*destination) == index) lane.next = sender.next_packet();
         schedule(sender);
     }
-    if (lane.acknowledging.empty() && lane.sending.empty()) busy_lanes_ &= static_cast<VlMask>(~bit);
+    if (lane.idle()) busy_lanes_ &= static_cast<VlMask>(~bit);
     if (!lane.next) return;
 
     if (index == kLoopbackLane) {

@@ -70,6 +70,9 @@ public:
     void schedule(Sender& sender);
     static void unschedule(Sender& sender);
 
+    /// Sends an acknowledgement whose queue pair is going away.
+    void adopt(const ibv_ah_attr& destination, PacketPtr packet);
+
     /// Work was scheduled from outside an event.
     void wake() { wake_timer_.set(now()); }
 
@@ -85,6 +88,9 @@ private:
     static constexpr unsigned kUnmappedLane = 0;
 
     struct Lane {
+        [[nodiscard]] bool idle() const { return adopted.empty() && acknowledging.empty() && sending.empty(); }
+
+        IntrusiveQueue<Packet> adopted;
         IntrusiveQueue<Sender> acknowledging;
         IntrusiveQueue<Sender> sending;
         PacketPtr next;  // made ahead, since arbitration and credits need its size

@@ -29,6 +29,7 @@ Timer QueuePair::make_timer(QpTimer timer) const {
 
 int QueuePair::modify(const ibv_qp_attr& wanted, unsigned mask) {
     const ibv_qp_state from = state();
+    if (mask == IBV_QP_STATE && (wanted.qp_state == IBV_QPS_RESET || wanted.qp_state == IBV_QPS_ERR)) before_stopping();
     if (const int error = modify_attributes(attributes_, wanted, mask, service_, adapter_.port().settings().mtu)) {
         return error;
     }

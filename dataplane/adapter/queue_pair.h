@@ -80,6 +80,9 @@ protected:
     void fail_send_queue();
 
 private:
+    /// The owner is about to move the queue pair to reset or error.
+    virtual void before_stopping() {}
+
     /// Starts and clears the transport's state.
     virtual void on_transition(ibv_qp_state from) = 0;
 

@@ -6,6 +6,7 @@
 namespace fabemu {
 
 ReliableQueuePair::~ReliableQueuePair() {
+    responses_.hand_over();
     Adapter::unschedule(requester_);
     Adapter::unschedule(responses_);
 }

@@ -15,6 +15,7 @@ public:
     void on_timer(QpTimer timer) override;
 
 private:
+    void before_stopping() override { responses_.hand_over(); }
     void on_transition(ibv_qp_state from) override;
     void flush_taken() override;
     void schedule_sends() override;

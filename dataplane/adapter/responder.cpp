@@ -68,7 +68,7 @@ Responder::Verdict Responder::check_permission(const Packet& request) const {
     const unsigned needed = access_needed(info.operation);
     if ((qp_.attributes().qp_access_flags & needed) != needed) return Verdict::invalid_request;
     const bool returns_data = !info.has(wire::kPayload);
-    const bool too_many = returns_data && responses_.reads_and_atomics() >= qp_.attributes().max_dest_rd_atomic;
+    const bool too_many = returns_data && responses_.unanswered() >= qp_.attributes().max_dest_rd_atomic;
     return too_many ? Verdict::invalid_request : Verdict::ok;
 }
 
@@ -215,13 +215,14 @@ void Responder::on_duplicate(const Packet& request, uint64_t psn) {
         // Reading again does no harm. The key is checked as the response is made.
         responses_.drop_from(psn);
         if (check_permission(request) == Verdict::ok && check_length(request) == Verdict::ok) {
-            responses_.add({Operation::read_response, psn, positive(), remote_range(headers)});
+            responses_.add({Operation::read_response, psn, positive(), remote_range(headers), 0, 0, true});
         }
     } else if (is_atomic(headers)) {
         const auto saved = std::find_if(recent_atomics_.begin(), recent_atomics_.end(),
                                         [psn](const Response& response) { return response.psn == psn; });
         if (saved == recent_atomics_.end()) return;
         responses_.drop_from(psn);
+        saved->replay = true;
         responses_.add(*saved);
     } else if (headers.bth.ack_request) {
         if (!scatter_.flush(qp_.dma())) {

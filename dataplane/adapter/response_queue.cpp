@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "dataplane/adapter/adapter.h"
+
 namespace fabemu {
 
 using wire::Operation;
@@ -18,6 +20,15 @@ void ResponseQueue::add(const Response& response) {
         queue_.back().psn > response.psn) {
         return;
     }
+    // A requester that asks for one more than its limit must have got the oldest, so that needs no replay.
+    const auto returns_data = [](const Response& each) { return each.operation != Operation::ack; };
+    if (returns_data(response) &&
+        std::count_if(queue_.begin(), queue_.end(), returns_data) >= qp_.attributes().max_dest_rd_atomic) {
+        const auto oldest =
+            std::find_if(queue_.begin(), queue_.end(), [](const Response& each) { return each.replay; });
+        if (oldest == queue_.begin()) gather_.clear();
+        if (oldest != queue_.end()) queue_.erase(oldest);
+    }
     queue_.push_back(response);
 }
 
@@ -31,8 +42,13 @@ void ResponseQueue::drop_from(uint64_t psn) {
     if (queue_.empty()) gather_.clear();
 }
 
-size_t ResponseQueue::reads_and_atomics() const {
-    return std::count_if(queue_.begin(), queue_.end(), [](const Response& r) { return r.operation != Operation::ack; });
+size_t ResponseQueue::unanswered() const {
+    return std::count_if(queue_.begin(), queue_.end(),
+                         [](const Response& each) { return each.operation != Operation::ack && !each.replay; });
+}
+
+void ResponseQueue::hand_over() {
+    while (!queue_.empty() && acknowledges_next()) qp_.adapter().adopt(qp_.attributes().ah_attr, next_packet());
 }
 
 void ResponseQueue::clear() {

@@ -14,6 +14,7 @@ struct Response {
     Sge source;             ///< of a READ
     uint64_t original = 0;  ///< of an atomic
     uint32_t sent = 0;      ///< packets of a READ so far
+    bool replay = false;    ///< it answers a duplicate, so the requester may have the original by now
 };
 
 class ResponseQueue final : public Sender {
@@ -25,7 +26,13 @@ public:
     /// The requester has gone back to `psn`, and will ask again for everything from there on.
     void drop_from(uint64_t psn);
 
-    [[nodiscard]] size_t reads_and_atomics() const;
+    /// The READs and atomics that have not been answered once yet.
+    [[nodiscard]] size_t unanswered() const;
+
+    /// Leaves the acknowledgements that are due with the adapter. The application may have seen their messages
+    /// complete, and must not fail its peer by closing the queue pair before the wire was free.
+    void hand_over();
+
     void clear();
 
     const ibv_ah_attr* destination() override { return queue_.empty() ? nullptr : &qp_.attributes().ah_attr; }

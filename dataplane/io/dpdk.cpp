@@ -17,7 +17,8 @@ namespace fabemu {
 namespace {
 
 constexpr unsigned kFirstStep = 512;
-constexpr unsigned kLargestStep = 16384;
+constexpr unsigned kLargestStep = 65536;
+// A cache keeps the busiest mbufs warm, but takes a megabyte of the EAL's small heap, so only the first step has one.
 constexpr unsigned kCacheSize = 128;
 constexpr unsigned kDataRoom = RTE_PKTMBUF_HEADROOM + kMaxMtu;
 constexpr size_t kDataOffset = sizeof(rte_mbuf) + RTE_PKTMBUF_HEADROOM;
@@ -68,7 +69,7 @@ class MbufPool::Step {
 public:
     Step(size_t index, unsigned count)
         : pool_(rte_mempool_create_empty(fmt::format("payload{}", index).c_str(), count, sizeof(rte_mbuf) + kDataRoom,
-                                         kCacheSize, sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY,
+                                         index == 0 ? kCacheSize : 0, sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY,
                                          RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET)) {
         if (!pool_) fail("create an mbuf pool", rte_errno);
         rte_pktmbuf_pool_private layout{kDataRoom, 0, 0};
@@ -105,7 +106,8 @@ MbufPool::~MbufPool() = default;
 uint8_t* MbufPool::take() {
     for (size_t i = 0;; ++i) {
         if (i == steps_.size()) {
-            steps_.push_back(std::make_unique<Step>(i, std::min(kFirstStep << std::min<size_t>(i, 8), kLargestStep)));
+            steps_.push_back(
+                std::make_unique<Step>(i, std::min(kFirstStep << std::min<size_t>(i, 8), kLargestStep) - 1));
         }
         if (rte_mbuf* mbuf = steps_[i]->allocate()) return rte_pktmbuf_mtod(mbuf, uint8_t*);
     }

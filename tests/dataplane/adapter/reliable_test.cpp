@@ -305,6 +305,48 @@ TEST(RcUnderLoss, DeliversEveryOperationOnceAndInOrder) {
     }
 }
 
+// The responses queue behind a slow link for longer than the timeout, so replays meet new requests.
+TEST(RcUnderDelay, AReplayDoesNotCountAgainstTheLimitOfReads) {
+    for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD}) {
+        Connection c(wire::Service::rc,
+                     {"topology={switches: [s], hosts: [h0, h1], links: [{ends: [h0, s], rate: 1G}, [h1, s]]}",
+                      "ib.vl_buffer=8KiB", "traffic=[{from: h1, to: h0, size: 4MB}]"});
+        c.a.attributes.max_rd_atomic = c.b.attributes.max_dest_rd_atomic = 1;
+        c.a.attributes.timeout = 3;
+        c.connect();
+        Rc::word(c.b) = 0;
+        for (int i = 0; i < 20; ++i) {
+            SendRequest request = c.a.request(opcode, c.b, 0, opcode == IBV_WR_RDMA_READ ? 2 * kMtu : 8);
+            request.compare_add = 1;
+            c.a.post(request);
+        }
+        c.settle();
+        EXPECT_GT(c.b.adapter.counters().duplicate_request, 0U);
+        EXPECT_EQ(c.a.send_statuses(), std::vector(20, kOk));
+        EXPECT_EQ(Rc::word(c.b), opcode == IBV_WR_RDMA_READ ? 0U : 20U);
+    }
+}
+
+TEST(RcUnderDelay, AnAckThatWaitsForTheWireOutlivesItsQueuePair) {
+    for (const ibv_qp_state ending : {IBV_QPS_RESET, IBV_QPS_ERR, IBV_QPS_UNKNOWN}) {
+        Connection c(wire::Service::rc, {"link.rate=1G", "traffic=[{from: h1, to: h0, size: 1MB}]"});
+        auto receiver = std::make_unique<Side>(c.b.adapter, wire::Service::rc, 3);
+        c.a.connect(*receiver);
+        receiver->connect(c.a);
+        receiver->post_receive(0, 8);
+        c.a.post(c.a.request(IBV_WR_SEND, *receiver, 0, 8));
+        c.settle(5us);  // the flow's first packet has the wire for 33 us
+        ASSERT_EQ(receiver->received.size(), 1U);
+        if (ending == IBV_QPS_UNKNOWN) {
+            receiver.reset();
+        } else {
+            ASSERT_EQ(receiver->qp->modify({ending}, IBV_QP_STATE), 0);
+        }
+        c.settle();
+        EXPECT_THAT(c.a.send_statuses(), ElementsAre(kOk)) << ending;
+    }
+}
+
 TEST(RcScheduling, QueuePairsShareALinkPacketByPacket) {
     Experiment lab(
         "star:hosts=4",
