@@ -2,6 +2,9 @@
 #include <fmt/core.h>
 #include <sys/socket.h>
 
+#include <atomic>
+#include <thread>
+
 #include "control/cli/command.h"
 #include "control/cli/interrupt.h"
 #include "control/lab/client.h"
@@ -21,6 +24,42 @@ auto parse_option(const char* name, const std::string& text, Parser parser) {
         throw InputError("{}: {}", name, error.what());
     }
 }
+
+/// Writing to a pipe whose reader has stopped blocks for good. Once the capture should have ended, this ends it.
+class StallGuard {
+public:
+    StallGuard(const LabClient& lab, const Interrupt& interrupt, WallClock::time_point deadline)
+        : thread_([this, deadline, lab_fd = lab.fd(), interrupt_fd = interrupt.fd()](const std::stop_token& stop) {
+              watch(stop, lab_fd, interrupt_fd, deadline);
+          }) {}
+
+    template <class Write>
+    void guard(Write write) {
+        ++edges_;
+        write();
+        ++edges_;
+    }
+
+    void note_stopping() { stopping_ = true; }
+
+private:
+    void watch(const std::stop_token& stop, int lab_fd, int interrupt_fd, WallClock::time_point deadline) const {
+        auto since = WallClock::now();
+        for (uint64_t seen = 0; !stop.stop_requested(); std::this_thread::sleep_for(50ms)) {
+            std::array<pollfd, 2> ends{{{lab_fd, POLLRDHUP, 0}, {interrupt_fd, POLLIN, 0}}};
+            const bool over = stopping_ || poll(ends.data(), ends.size(), 0) > 0 || WallClock::now() >= deadline;
+            const uint64_t edges = edges_;
+            if (std::exchange(seen, edges) != edges || edges % 2 == 0 || !over) since = WallClock::now();
+            if (WallClock::now() - since < 2s) continue;
+            std::fputs("fabemu: the capture is cut short, because its reader stopped reading\n", stderr);
+            _exit(kFailed);
+        }
+    }
+
+    std::atomic<uint64_t> edges_ = 0;  // odd during a write
+    std::atomic<bool> stopping_ = false;
+    std::jthread thread_;
+};
 
 class Capture final : public Command {
     void declare(Arguments& arguments) override {
@@ -42,6 +81,8 @@ class Capture final : public Command {
 
         LabClient lab(pick_lab(lab_));
         lab.request({{"request", "capture"}, {"node", node_}, {"peer", peer_}});
+        std::error_code ignored;
+        if (std::filesystem::is_fifo(file_, ignored)) fmt::print(stderr, "Waiting for a reader of {}.\n", file_);
         PcapWriter writer = open_capture(file_);
         Interrupt interrupt;
         if (duration != kNever) deadline_ = WallClock::now() + std::chrono::ceil<WallClock::duration>(duration);
@@ -66,18 +107,23 @@ class Capture final : public Command {
     void copy_records(LabClient& lab, PcapWriter& writer, Interrupt& interrupt) {
         constexpr unsigned kRecordsBetweenChecks = 256;
         bool stopping = false;
+        StallGuard stall(lab, interrupt, deadline_);
+        const auto flush = [&] { stall.guard([&] { writer.flush(); }); };
         for (unsigned turn = 0;; ++turn) {
             if (!stopping && (!lab.has_buffered() || turn % kRecordsBetweenChecks == 0)) {
-                writer.flush();
+                flush();
                 const bool readable = lab.has_buffered() || wait(lab, interrupt);
                 stopping = interrupt.came() || written_ == limit_ || WallClock::now() >= deadline_;
-                if (stopping) shutdown(lab.fd(), SHUT_WR);
+                if (stopping) {
+                    shutdown(lab.fd(), SHUT_WR);
+                    stall.note_stopping();
+                }
                 if (!readable) continue;
             }
             const ByteView record = lab.read_record();
-            if (record.empty()) return writer.flush();
+            if (record.empty()) return flush();
             if (written_ == limit_) continue;
-            writer.write(record);
+            stall.guard([&] { writer.write(record); });
             ++written_;
         }
     }

@@ -18,21 +18,23 @@ class Ls final : public Command {
     int run() override {
         constexpr int kPatienceMs = 5000;
         json::array labs;
+        bool silent = false;
         for (const std::string& name : lab_.empty() ? running_labs() : std::vector{pick_lab(lab_)}) {
             try {
                 labs.push_back(LabClient(name, kPatienceMs).request({{"request", "status"}}));
             } catch (const LabClient::Lost& lost) {
                 fmt::print(stderr, "fabemu: {}\n", lost.what());
+                silent = silent || lab_is_running(name);
             }
         }
         if (json_) {
             fmt::print("{}", pretty(json::object{{"labs", labs}}));
-        } else if (labs.empty()) {
+        } else if (labs.empty() && !silent) {
             fmt::print("No lab is running.\n");
         } else {
             print_table(labs);
         }
-        return 0;
+        return silent ? kFailed : 0;
     }
 
     static void print_table(const json::array& labs) {

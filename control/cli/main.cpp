@@ -1,10 +1,12 @@
 // Parses the command line, runs one command, and turns what it throws into a message and an exit status.
 #include <CLI/CLI.hpp>
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <csignal>
 
 #include "control/cli/command.h"
+#include "control/lab/lab_folder.h"
 #include "control/lab/process.h"
 #include "control/topology/input_error.h"
 
@@ -150,6 +152,17 @@ int dispatch(std::vector<std::string> words) {
     throw InputError("unknown command '{}'; {}", name, suggest(name, known));
 }
 
+/// Undoes what a caller may have left that would mislead us or the lab.
+void settle_inheritance() {
+    std::signal(SIGCHLD, SIG_DFL);
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+        if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) break;
+    }
+    if (const char* folder = std::getenv(kRuntimeVariable); folder != nullptr && *folder != 0) {
+        setenv(kRuntimeVariable, std::filesystem::absolute(folder).c_str(), 1);  // programs change their folder
+    }
+}
+
 int complain(const std::exception& error, int status) {
     std::fflush(stdout);
     std::fprintf(stderr, "fabemu: %s\n", error.what());
@@ -162,6 +175,7 @@ int complain(const std::exception& error, int status) {
 int main(int argc, char** argv) {
     using namespace fabemu;
     try {
+        cli::settle_inheritance();
         const int status = cli::dispatch({argv + 1, argv + argc});
         if (std::fflush(stdout) != 0)
             throw std::system_error(errno, std::generic_category(), "cannot write the output");

@@ -118,6 +118,12 @@ class RunCommand final : public Command {
 
     void keep(Run& run, json::object result) {
         result_ = std::move(result);
+        const Time warm = run.zero() + run.scenario().warmup;
+        const auto early = std::count_if(run.flows().begin(), run.flows().end(), [&](const Flow& flow) {
+            return flow.status() == Flow::Status::done && flow.ended() <= warm;
+        });
+        if (early != 0)
+            fmt::print(stderr, "fabemu: warning: {} of the flows ended within the warmup, so their gbps is 0\n", early);
         capture_error_ = run.flush_captures();
         if (!out_.empty()) counters_ = pretty(view_counters(run.fabric(), {}));
     }

@@ -17,7 +17,7 @@ std::string peer_of(const json::value& port) {
 }
 
 std::string ports_text(const json::value& view) {
-    Table table({"NODE", ">PORT", ">LID", "STATE", "SPEED", ">GB/S", ">MTU", ">VLS", "PEER"});
+    Table table({"NODE", ">PORT", ">LID", "STATE", "SPEED", ">Gb/s", ">MTU", ">VLS", "PEER"});
     for (const json::value& port : view.at("ports").as_array()) {
         table.add({cell(port.at("node")), cell(port.at("port")), cell(port.at("lid")), cell(port.at("state")),
                    cell(port.at("speed")), fmt::format("{:.5g}", number_of(port.at("gbps"))), cell(port.at("mtu")),
@@ -58,7 +58,7 @@ std::string routes_text(const json::value& view) {
 std::string path_text(const json::value& view) {
     std::vector<std::string> nodes;
     for (const json::value& node : view.at("nodes").as_array()) nodes.push_back(cell(node));
-    Table table({"FROM", "TO", ">GB/S", ">DELAY US"});
+    Table table({"FROM", "TO", ">Gb/s", ">DELAY US"});
     for (const json::value& link : view.at("links").as_array()) {
         table.add({fmt::format("{}:{}", cell(link.at("node")), cell(link.at("port"))), peer_of(link),
                    fmt::format("{:.5g}", number_of(link.at("gbps"))), cell(link.at("delay_us"))});

@@ -53,7 +53,7 @@ std::string counts_text(const json::value& counts) {
 }
 
 std::string flows_text(const json::object& flows, size_t limit) {
-    Table table({"FLOW", "STATUS", ">DELIVERED", ">GB/S", ">COMPLETION"});
+    Table table({"FLOW", "STATUS", ">DELIVERED", ">Gb/s", ">COMPLETION"});
     std::vector<double> rates;
     size_t done = 0;
     for (const auto& entry : flows) {
@@ -63,7 +63,8 @@ std::string flows_text(const json::object& flows, size_t limit) {
         if (rates.size() > limit) continue;
         const json::value& fct = flow.at("fct_us");
         table.add({std::string(entry.key()), cell(flow.at("status")),
-                   format_size(flow.at("bytes").to_number<uint64_t>()), fmt::format("{:.2f}", rates.back()),
+                   format_size(flow.at("bytes").to_number<uint64_t>()),
+                   fmt::format("{:.{}f}", rates.back(), rates.back() < 0.1 ? 4 : 2),
                    fct.is_null() ? "-" : format_time(Time(std::llround(number_of(fct) * 1e6)))});
     }
     if (rates.size() <= limit) return table.text();

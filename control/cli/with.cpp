@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <csignal>
+#include <fstream>
 
 #include "control/cli/spec_arguments.h"
 #include "control/cli/text.h"
@@ -45,7 +46,14 @@ class With final : public Command {
         const char* path = std::getenv("PATH");
         const std::string own_folder = own_program().parent_path();
         setenv("PATH", fmt::format("{}:{}", path != nullptr ? path : "/usr/bin:/bin", own_folder).c_str(), 1);
-        return run_to_its_end(program_, {{kLabVariable, lab.name()}});
+        std::ifstream log(lab_folder(lab.name()) / kLogFile);
+        const int status = run_to_its_end(program_, {{kLabVariable, lab.name()}});
+
+        // The log goes with the lab, so what the lab had to complain of is passed on.
+        for (std::string line; std::getline(log, line);) {
+            if (line.starts_with("fabemu: ")) fmt::print(stderr, "{}\n", line);
+        }
+        return status;
     }
 
     SpecArguments spec_;

@@ -72,7 +72,7 @@ bool ProcessMemory::is_mapped(Extent range, bool writable) const {
         const size_t newline = text.find('\n');
         if (newline == std::string::npos) {
             const ssize_t size = pread(maps_.get(), chunk.data(), chunk.size(), offset);
-            if (size <= 0) return false;
+            if (size <= 0 || text.size() > 4 * chunk.size()) return false;
             text.append(chunk.data(), size);
             offset += size;
             continue;

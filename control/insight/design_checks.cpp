@@ -7,6 +7,7 @@
 
 #include "control/routing/credit_loop.h"
 #include "control/topology/quantity.h"
+#include "dataplane/wire/smp.h"
 
 namespace fabemu {
 namespace {
@@ -61,7 +62,7 @@ void check_credits(const Scenario& scenario, std::vector<Finding>& findings) {
     findings.push_back(
         {Finding::Kind::credit_limited,
          fmt::format(
-             "credits limit each VL between {} and {} ({}) to {:.4g} of {:.4g} Gb/s{}; {}", ends[0], ends[1],
+             "credits limit each VL between {} and {} ({}) to {:.4g} of {:.5g} Gb/s{}; {}", ends[0], ends[1],
              format_time(worst->spec.delay), credit_limit_gbps(scenario, *worst), worst->spec.speed.rate.gbps(),
              count > 1 ? fmt::format(", and {} more links are limited too", count - 1) : "",
              at_ceiling ? "a VL has at most 128 KiB in flight, so spread traffic over SLs" : "raise ib.vl_buffer"),
@@ -102,6 +103,13 @@ DesignReport check_design(const Scenario& scenario) {
              fmt::format("no path leads from {} to {}", graph[first].name, list_names(graph, cut_off)),
              names_of(graph, cut_off)});
     } else if (scenario.embedded_manager) {
+        if (const auto far = graph.unreachable_from(first, wire::smp::kMaxHops); !far.empty()) {
+            report.findings.push_back(
+                {Finding::Kind::unreachable,
+                 fmt::format("the subnet manager on {} cannot reach {}: a directed route has at most {} hops",
+                             graph[first].name, list_names(graph, far), wire::smp::kMaxHops),
+                 names_of(graph, far)});
+        }
         const Routes routes = route(graph, scenario.policy.routing);
         report.routing = routes.engine;
         check_credit_loop(graph, routes, report.findings);

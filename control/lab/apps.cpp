@@ -24,7 +24,13 @@ void Apps::start(const std::string& lab, int output) {
 
 void Apps::reap() {
     for (size_t i = 0; i < children_.size(); ++i) {
-        if (!results_[i].status) results_[i].status = wait_for(children_[i], false);
+        if (results_[i].status) continue;
+        results_[i].status = wait_for(children_[i], false);
+        if (const int status = results_[i].status.value_or(0); status != 0) {
+            const AppSpec& app = scenario_.apps[i];
+            fmt::print(stderr, "fabemu: {} on {} has failed, with status {}\n", app.command.front(),
+                       scenario_.graph.hosts()[app.host].name, status);
+        }
     }
 }
 

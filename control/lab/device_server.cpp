@@ -1,6 +1,9 @@
 // Requests from the preload library.
 #include "control/lab/device_server.h"
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
 #include <algorithm>
 
 #include "control/topology/input_error.h"
@@ -63,6 +66,10 @@ void DeviceServer::open_device(Session& session, Request& request) {
     std::memcpy(&open, request.body.data(), sizeof open);
     if (request.size != sizeof open || open.version != abi::kVersion) throw_errno(EPROTO);
     if (!request.descriptors[0]) throw_errno(EMFILE);
+    for (const UniqueFd& file : request.descriptors) {  // reading any other kind could block, or never end
+        struct statfs kind {};
+        if (file && (fstatfs(file.get(), &kind) != 0 || kind.f_type != PROC_SUPER_MAGIC)) throw_errno(EINVAL);
+    }
     open.host.back() = 0;
     const Graph& graph = fabric_.graph();
     const Host& host = graph.hosts()[graph.host_named(open.host.data())];

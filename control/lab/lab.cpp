@@ -39,6 +39,7 @@ class Lab final : private Surroundings {
 public:
     Lab(const Scenario& scenario, const LabClaim& claim, LabOptions options)
         : options_(std::move(options)),
+          folder_(claim.folder()),
           dpdk_(claim.folder()),
           buffers_(dpdk_),
           run_(scenario, buffers_,
@@ -61,7 +62,7 @@ public:
     // Programs are told to end before their devices fail, and can still close those as they do.
     ~Lab() override {
         std::vector<ProcessIdentity> programs = apps_.running();
-        for (const auto& more : {control_.programs(), devices_.programs()})
+        for (const auto& more : {control_.programs(), devices_.programs(), programs_of_lab(folder_)})
             programs.insert(programs.end(), more.begin(), more.end());
         programs = ask_to_end(programs);
         devices_.close_all();
@@ -69,12 +70,18 @@ public:
         make_sure_ended(programs);
     }
 
-    void serve(const LabClaim& claim) {
+    void serve(LabClaim& claim) {
         for (const AppSpec& app : run_.scenario().apps) control_.prepare_host(app.host);
         apps_.start(claim.name(), options_.app_output);
         allow_many_descriptors();
         if (options_.on_ready) options_.on_ready(control_.status());
-        loop_.run();
+        try {
+            loop_.run();
+        } catch (...) {
+            if (!options_.ends) claim.keep_folder();
+            throw;
+        }
+        if (!options_.ends) flush_captures();
         apps_.reap();
         if (options_.on_result)
             options_.on_result(run_, result_of(run_, apps_.results()), interrupted_ || control_.told_to_end());
@@ -168,6 +175,7 @@ private:
     }
 
     LabOptions options_;
+    std::filesystem::path folder_;
     DpdkEnvironment dpdk_;
     MbufPool buffers_;
     Run run_;
@@ -194,7 +202,7 @@ private:
 void serve_lab(const Scenario& scenario, const std::string& name, LabOptions options) {
     std::signal(SIGPIPE, SIG_IGN);
     std::vector<UniqueFd> ending;  // closed last of all, which tells `down` that the name is free again
-    const LabClaim claim(name);
+    LabClaim claim(name);
     if (options.on_claimed) options.on_claimed(claim.folder());
     Lab lab(scenario, claim, std::move(options));
     lab.serve(claim);

@@ -33,7 +33,7 @@ bool is_ours(const fs::path& folder, mode_t forbidden) {
 }
 
 fs::path labs_root() {
-    fs::path root = variable("FABEMU_RUNTIME_DIR");
+    fs::path root = variable(kRuntimeVariable);
     if (root.empty()) {
         const fs::path session = variable("XDG_RUNTIME_DIR");  // su and sudo can leave another user's here
         root = is_ours(session, 0) ? session / "fabemu" : fs::path("/tmp") / fmt::format("fabemu-{}", geteuid());
@@ -83,7 +83,8 @@ std::vector<std::string> clear_dead_labs(const std::string& name) {
 fs::path lab_folder(const std::string& name) {
     const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
     if (name.empty() || name.size() > 63 || name.front() == '.' || !std::all_of(name.begin(), name.end(), allowed)) {
-        throw InputError("'{}' cannot be a lab's name: use up to 63 letters, digits, '-', '_' and '.'", name);
+        throw InputError(
+            "'{}' cannot be a lab's name: use up to 63 letters, digits, '-', '_' and '.', but no '.' first", name);
     }
     return labs_root() / name;
 }
@@ -142,6 +143,7 @@ LabClaim::LabClaim(const std::string& name) : name_(name), folder_(lab_folder(na
 }
 
 LabClaim::~LabClaim() {
+    if (keep_) return;
     const UniqueFd guard = lock_root(folder_.parent_path());
     std::error_code ignored;
     fs::remove_all(folder_, ignored);

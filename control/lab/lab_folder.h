@@ -11,6 +11,7 @@
 namespace fabemu {
 
 constexpr const char* kLabVariable = "FABEMU_LAB";
+constexpr const char* kRuntimeVariable = "FABEMU_RUNTIME_DIR";
 constexpr const char* kControlSocket = "control";
 constexpr const char* kLogFile = "log";
 
@@ -38,6 +39,9 @@ public:
     LabClaim& operator=(const LabClaim&) = delete;
     ~LabClaim();
 
+    /// Leaves the folder behind, for the sake of its log.
+    void keep_folder() { keep_ = true; }
+
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
     [[nodiscard]] uint32_t loopback_block() const { return loopback_block_; }
@@ -50,6 +54,7 @@ private:
     UniqueFd lock_;
     UniqueFd block_socket_;
     uint32_t loopback_block_ = 0;
+    bool keep_ = false;
 };
 
 }  // namespace fabemu

@@ -46,6 +46,16 @@ std::optional<ProcessState> read_state(pid_t pid) {
     return fields && run_state != 'Z' && run_state != 'X' ? std::optional(state) : std::nullopt;
 }
 
+std::vector<ProcessState> other_processes() {
+    std::vector<ProcessState> all;
+    std::error_code ignored;
+    for (const auto& entry : fs::directory_iterator("/proc", ignored)) {
+        const auto pid = static_cast<pid_t>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
+        if (const auto state = read_state(pid); state && pid != getpid()) all.push_back(*state);
+    }
+    return all;
+}
+
 class Words {
 public:
     explicit Words(std::vector<std::string> words) : words_(std::move(words)) {
@@ -75,18 +85,25 @@ std::optional<ProcessIdentity> ProcessIdentity::of(pid_t pid) {
     return state ? std::optional(state->identity) : std::nullopt;
 }
 
+std::vector<ProcessIdentity> programs_of_lab(const std::string& folder) {
+    const std::string mark = fmt::format("{}={}", abi::kLabFolderVariable, folder);
+    std::vector<ProcessIdentity> marked;
+    for (const ProcessState& state : other_processes()) {
+        std::ifstream environment(fmt::format("/proc/{}/environ", state.identity.pid));
+        for (std::string entry; std::getline(environment, entry, '\0');) {
+            if (entry == mark) marked.push_back(state.identity);
+        }
+    }
+    return marked;
+}
+
 std::vector<ProcessIdentity> ask_to_end(const std::vector<ProcessIdentity>& roots) {
     std::vector<ProcessIdentity> all;
     std::copy_if(roots.begin(), roots.end(), std::back_inserter(all), [](const auto& root) { return root.alive(); });
     if (all.empty()) return all;
 
     std::multimap<pid_t, ProcessIdentity> children;
-    std::error_code ignored;
-    for (const auto& entry : fs::directory_iterator("/proc", ignored)) {
-        const auto pid = static_cast<pid_t>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
-        if (const auto state = read_state(pid); state && pid != getpid())
-            children.emplace(state->parent, state->identity);
-    }
+    for (const ProcessState& state : other_processes()) children.emplace(state.parent, state.identity);
     for (size_t i = 0; i < all.size(); ++i) {
         const auto [first, last] = children.equal_range(all[i].pid);
         for (auto child = first; child != last; ++child) all.push_back(child->second);

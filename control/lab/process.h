@@ -23,6 +23,9 @@ struct ProcessIdentity {
     auto operator<=>(const ProcessIdentity&) const = default;
 };
 
+/// The processes that `host_environment` has marked with this lab's folder, which includes those whose parent is gone.
+std::vector<ProcessIdentity> programs_of_lab(const std::string& folder);
+
 /// Sends SIGTERM to the processes and their descendants, and returns them all.
 std::vector<ProcessIdentity> ask_to_end(const std::vector<ProcessIdentity>& roots);
 

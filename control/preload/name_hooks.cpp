@@ -56,6 +56,13 @@ bool copy_name(const char* name, char* into, size_t room) {
 FABEMU_HOOK int getaddrinfo(const char* name, const char* service, const addrinfo* hints, addrinfo** found) {
     const LabHost host(name);
     addrinfo wanted = hints != nullptr ? *hints : addrinfo{};
+    // A server may bind every address that it is given, and hosts have only IPv4.
+    if (name == nullptr && (wanted.ai_flags & AI_PASSIVE) != 0 && wanted.ai_family == AF_UNSPEC &&
+        identity() != nullptr) {
+        wanted.ai_family = AF_INET;
+        wanted.ai_flags &= ~AI_ADDRCONFIG;
+        return FABEMU_NEXT(getaddrinfo)(name, service, &wanted, found);
+    }
     in_addr digits{};
     const bool in_digits =
         name != nullptr && inet_pton(AF_INET, name, &digits) == 1 && is_fabric_address(ntohl(digits.s_addr));

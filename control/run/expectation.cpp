@@ -30,6 +30,8 @@ json::value count_drops(const json::object& drops, std::string_view reason) {
 }
 
 json::value count_findings(const json::array& findings, std::string_view kind) {
+    if (kind == "pause-storm" || kind == "victim-flow")
+        throw InputError("this version of fabemu does not look for a {}", kind);
     if (!kind.empty()) require_known("kind of finding", kind, {Finding::kKindNames.begin(), Finding::kKindNames.end()});
     return std::count_if(findings.begin(), findings.end(), [&](const json::value& finding) {
         return kind.empty() || text_of(finding.at("kind")) == kind;

@@ -31,6 +31,11 @@ Run::Capture::Capture(Port& near, const std::filesystem::path& file, std::chrono
 Run::Run(const Scenario& scenario, BufferPool& buffers, const Options& options)
     : scenario_(scenario), options_(options), fabric_(scenario, buffers) {
     for (const CaptureSpec& capture : scenario.captures) {
+        std::error_code ignored;
+        if (std::filesystem::is_fifo(options.capture_folder / capture.file, ignored)) {
+            throw InputError("{} is a pipe, which could hold up the whole fabric; 'fabemu capture' can write to one",
+                             capture.file.string());
+        }
         captures_.emplace_back(fabric_.port(capture.near), options.capture_folder / capture.file, options.epoch);
     }
     fabric_.bring_up();

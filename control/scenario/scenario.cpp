@@ -54,8 +54,11 @@ CaptureSpec read_capture(const Setting& entry, const Scenario& scenario) {
     const std::string& peer = link.items()[1].text();
     const Setting& file = entry.require("file");
     if (file.text().empty() || file.value == "-") file.fail("must name a file");
+    const auto path = std::filesystem::path(file.value).lexically_normal();
+    if (path == "result.json" || path == "counters.json" || path == "report.txt")
+        file.fail("a run writes a file of its own by this name");
     for (const CaptureSpec& other : scenario.captures) {
-        if (other.file == file.value) file.fail("another capture is written to this file");
+        if (other.file.lexically_normal() == path) file.fail("another capture is written to this file");
     }
     return {link.locate([&] { return scenario.graph.cable_between(node, peer); }), file.value};
 }

@@ -35,6 +35,16 @@ struct DocumentStarts final : YAML::EventHandler {
     std::vector<YAML::Mark> marks;
 };
 
+/// What editors and web pages do to a file, and the parser's message does not name.
+std::string_view likely_cause(const std::string& text) {
+    if (text.find("\u00A0") != std::string::npos)
+        return "; the file has non-breaking spaces, where YAML needs plain ones";
+    if (text.find("```") != std::string::npos) return "; remove the lines of ``` around it";
+    if (text.find('\r') != std::string::npos && text.find('\n') == std::string::npos)
+        return "; its lines end in CR alone";
+    return "";
+}
+
 class Converter {
 public:
     Converter(std::string source, bool numbered) : source_(std::move(source)), numbered_(numbered) {}
@@ -97,7 +107,7 @@ Setting parse_yaml(const std::string& text, const std::string& source, bool numb
         const YAML::Node document = YAML::Load(text);
         return converter.convert(document, document.Mark(), path, 0);
     } catch (const YAML::Exception& error) {
-        throw InputError("{}: not valid YAML: {}", converter.origin(error.mark), error.msg);
+        throw InputError("{}: not valid YAML: {}{}", converter.origin(error.mark), error.msg, likely_cause(text));
     }
 }
 

@@ -151,6 +151,8 @@ Graph generate(std::string_view text, const LinkSpec& link) {
             generator.build(builder, parse_arguments(generator, text.substr(std::min(name.size() + 1, text.size()))));
             return builder.finish();
         }
+        if (name == "dragonfly" || name == "rail")
+            throw InputError("this version of fabemu does not support this generator");
         throw InputError("unknown generator '{}'; {}", name, suggest(name, generator_names()));
     } catch (const InputError& error) {
         throw InputError("{}: {}", text, error.what());

@@ -2,6 +2,7 @@
 #include "control/topology/graph.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "control/topology/input_error.h"
 #include "control/topology/quantity.h"
@@ -17,6 +18,10 @@ Guid make_guid(bool is_switch, size_t ordinal) {
 
 // Names become host names, file names and parts of dotted keys.
 void check_name(const std::string& name) {
+    if (name == "localhost" ||
+        (name.find('.') != std::string::npos && name.find_first_not_of("0123456789.") == std::string::npos)) {
+        throw InputError("'{}' cannot be a name: programs take it for an address", name);
+    }
     constexpr size_t kLongest = 63;
     const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
     if (name.empty() || name.size() > kLongest || !std::all_of(name.begin(), name.end(), allowed) ||
@@ -142,16 +147,16 @@ Endpoint Graph::cable_between(const std::string& node, const std::string& peer) 
     return matches.front();
 }
 
-std::vector<NodeIndex> Graph::unreachable_from(NodeIndex start) const {
+std::vector<NodeIndex> Graph::unreachable_from(NodeIndex start, size_t hops) const {
     std::vector<bool> reached(nodes_.size());
     reached[start] = true;
-    for (std::vector<NodeIndex> open{start}; !open.empty();) {
-        const GraphNode& node = nodes_[open.back()];
-        open.pop_back();
-        for (const auto& peer : node.peers) {
-            if (!peer || reached[peer->node]) continue;
-            reached[peer->node] = true;
-            open.push_back(peer->node);
+    for (std::vector<NodeIndex> front{start}; !front.empty() && hops > 0; --hops) {
+        for (const NodeIndex index : std::exchange(front, {})) {
+            for (const auto& peer : nodes_[index].peers) {
+                if (!peer || reached[peer->node]) continue;
+                reached[peer->node] = true;
+                front.push_back(peer->node);
+            }
         }
     }
     std::vector<NodeIndex> rest;

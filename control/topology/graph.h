@@ -74,8 +74,8 @@ public:
     /// The end at `node` of a cable to `peer`. `node` may be written as NAME:PORT to pick one of several.
     [[nodiscard]] Endpoint cable_between(const std::string& node, const std::string& peer) const;
 
-    /// The nodes that no path joins to `start`.
-    [[nodiscard]] std::vector<NodeIndex> unreachable_from(NodeIndex start) const;
+    /// The nodes that no path of at most `hops` cables joins to `start`.
+    [[nodiscard]] std::vector<NodeIndex> unreachable_from(NodeIndex start, size_t hops = kMaxNodes) const;
 
 private:
     void claim_name(const std::string& name, NodeIndex index);

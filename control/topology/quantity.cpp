@@ -66,6 +66,8 @@ Bytes parse_size(std::string_view text) {
     }
     const double bytes = scale(quantity, units, text, "B, KB, MB, GB, TB, KiB, MiB, GiB or TiB");
     if (bytes > 1e15) throw InputError("'{}' is more than the largest size, 1000TB", text);
+    if (bytes < 1e3 && std::abs(bytes - std::round(bytes)) > 1e-6)
+        throw InputError("'{}' is not a whole number of bytes", text);
     return {static_cast<uint64_t>(std::llround(bytes))};
 }
 

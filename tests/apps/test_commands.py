@@ -43,6 +43,10 @@ def test_a_failed_expectation_or_app_is_status_1(fabemu):
     assert [(app["status"], app["failed"]) for app in result["apps"]] == [(3, True), (None, False)]
 
 
+def test_a_flow_that_ends_within_the_warmup_gets_a_warning(fabemu):
+    assert "3 of the flows ended within the warmup" in fabemu("run", "lone-flow", "--set", "warmup=25us").stderr
+
+
 def test_an_app_that_outlasts_the_duration_has_failed(fabemu):
     result = fabemu.json("run", "star:hosts=2", "--set", "apps=[{host: h0, run: [sleep, 600]}]", "--set",
                          "duration=50ms", status=1)
@@ -67,7 +71,8 @@ def test_check_counts_and_analyses(fabemu):
         return [finding["kind"] for finding in fabemu.json("check", *arguments)["findings"]]
 
     assert kinds("ring:switches=6", "--set", "ib.routing=minhop") == ["credit-loop"]
-    assert kinds("ring:switches=6") == []
+    assert kinds("ring:switches=6") == kinds("ring:switches=122") == []
+    assert kinds("ring:switches=124") == ["unreachable"]  # h62 is 64 hops from the manager
     assert kinds("star:hosts=2", "--set", "link.delay=2us") == ["credit-limited"]
     assert kinds("star:hosts=2", "--set", "ib.arbitration.low=[{vl: 0, weight: 1}]") == ["starved-lane"]
     assert kinds("star:hosts=2", "--set", "topology={hosts: [a, b, c, d], links: [[a, b], [c, d]]}") == ["unreachable"]

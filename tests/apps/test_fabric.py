@@ -141,3 +141,20 @@ def test_a_lab_that_is_held_up_causes_no_timeout(lab):
     lab.finish(server)
     assert lab.status()["lag_us"] > 190_000
     assert all(adapter["local_ack_timeout_err"] == 0 for adapter in lab.json("show", "counters")["adapters"])
+
+
+def test_a_capture_ends_even_if_nobody_reads_its_pipe(lab):
+    capture = start_capture(lab, "-w", "-")
+    lab.transfer("write", bytes(1 << 20))
+    capture.send_signal(signal.SIGTERM)
+    assert capture.wait(PATIENCE) == 1
+    assert "stopped reading" in capture.stderr.read()
+
+
+def test_the_pool_of_mbufs_grows_with_what_the_buffers_hold(fabemu):
+    topology = "topology={switches: [s], hosts: [a, b], links: [[a, s], {ends: [b, s], rate: 1Mbps}]}"
+    fabemu("up", "star:hosts=2", "--set", topology, "--set", "ib={vl_buffer: 32MiB, hoq_lifetime: off}")
+    command = ["ib_write_bw", "-s", "8", "-q", "12", "-t", "15000", "-n", "20000", "-u", "0"]
+    fabemu.on("b", *command)
+    fabemu.on("a", *command, "b")
+    until(lambda: fabemu.counters()["a", 1]["xmit_data_packets"] >= 12 * 15000, "the switch holds them all")

@@ -84,7 +84,8 @@ def test_localhost_is_the_host_or_else_the_machine(lab):
 
 def test_datagrams_carry_fabric_addresses(lab):
     udp = "import socket; s = socket.socket(type=socket.SOCK_DGRAM); s.settimeout(60); "
-    server = python(lab, "h0", udp + "s.bind(('', 7000)); print(flush=True); _, p = s.recvfrom(9); s.sendto(p[0].encode(), p)")
+    echo = "s.bind(('', 7000)); print(flush=True); _, peer = s.recvfrom(9); s.sendto(peer[0].encode(), peer)"
+    server = python(lab, "h0", udp + echo)
     server.stdout.readline()
     client = python(lab, "h1", udp + "s.sendmsg([b'x'], [], 0, ('h0', 7000)); print(*s.recvmsg(99)[::3])")
     assert lab.finish(client).stdout == "b'198.18.0.2' ('198.18.0.1', 7000)\n"
@@ -98,8 +99,13 @@ def test_addresses_that_are_not_the_hosts_are_refused(lab):
 
 
 def test_sysfs_can_be_browsed_with_ordinary_tools(lab):
-    script = ("ls /sys/class/infiniband; cat /sys/class/infiniband/*/ports/1/rate; stat -c '%F %t:%T' /dev/infiniband/*;"
-              "cd /sys/class/infiniband/emu0 && cat node_desc")
+    script = ("ls /sys/class/infiniband; cat /sys/class/infiniband/*/ports/1/rate;"
+              "stat -c '%F %t:%T' /dev/infiniband/*; cd /sys/class/infiniband/emu0 && cat node_desc")
     assert lab.finish(lab.on("h3", "sh", "-c", script)).stdout.splitlines() == [
         "emu0", "400 Gb/sec (4X NDR)", "character special file e7:c0", "h3 emu0"]
     assert "Base lid: 4" in lab.finish(lab.on("h3", "ibstat")).stdout
+
+
+def test_a_server_can_bind_every_passive_address(lab):
+    code = "import asyncio as a; print(*(s.getsockname() for s in a.run(a.start_server(id, None, 7000)).sockets))"
+    assert lab.finish(python(lab, "h0", code)).stdout == "('198.18.0.1', 7000)\n"

@@ -126,3 +126,31 @@ def test_one_of_several_labs_has_to_be_named(fabemu):
 def test_a_long_runtime_folder_is_no_obstacle(fabemu):
     fabemu.env["FABEMU_RUNTIME_DIR"] = str(fabemu.folder / ("x" * 150))
     assert "PORT_ACTIVE" in fabemu("with", "star:hosts=2", "--", "fabemu", "exec", "h1", "--", "ibv_devinfo").stdout
+
+
+def test_down_ends_a_program_whose_parent_has_exited(lab):
+    orphan = int(lab.finish(lab.on("h0", "sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!")).stdout)
+    assert is_alive(orphan)
+    lab("down")
+    assert not is_alive(orphan)
+
+
+def test_up_works_whatever_its_caller_has_closed_or_ignores(fabemu):
+    def spoil():
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        os.close(0)
+        os.close(1)
+
+    fabemu.finish(fabemu.start("up", "star:hosts=2", preexec_fn=spoil))
+    assert fabemu.status()["hosts"] == 2
+
+
+def test_a_relative_runtime_folder_survives_a_change_of_folder(fabemu):
+    fabemu.env["FABEMU_RUNTIME_DIR"] = "labs"
+    assert "emu0" in fabemu("with", "star:hosts=2", "--", "sh", "-c", "cd /; fabemu exec h0 -- ibv_devices").stdout
+
+
+def test_with_tells_of_an_app_that_failed(fabemu):
+    wait = 'until grep -q failed "$FABEMU_RUNTIME_DIR/$FABEMU_LAB/log"; do sleep 0.01; done'
+    result = fabemu("with", "star:hosts=2", "--set", "apps=[{host: h1, run: ['false']}]", "--", "sh", "-c", wait)
+    assert "false on h1 has failed, with status 1" in result.stderr
