@@ -24,6 +24,8 @@ if(FABEMU_WERROR)
 endif()
 if(FABEMU_SANITIZE)
   add_compile_options(-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  # The instrumentation hides the ranges of values from the compiler. The optimised build checks conversions.
+  add_compile_options(-Wno-conversion)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
