@@ -10,19 +10,16 @@
 #include "control/lab/client.h"
 #include "control/lab/lab_folder.h"
 #include "control/run/run.h"
+#include "control/scenario/setting.h"
 #include "control/topology/input_error.h"
 #include "control/topology/quantity.h"
 
 namespace fabemu::cli {
 namespace {
 
-template <class Parser>
-auto parse_option(const char* name, const std::string& text, Parser parser) {
-    try {
-        return parser(text);
-    } catch (const InputError& error) {
-        throw InputError("{}: {}", name, error.what());
-    }
+/// An option's value, whose errors start with the option's name.
+Setting option(const char* name, const std::string& text) {
+    return {Setting::Kind::text, name, "", "", text};
 }
 
 /// Writing to a pipe whose reader has stopped blocks for good. Once the capture should have ended, this ends it.
@@ -72,9 +69,8 @@ class Capture final : public Command {
     }
 
     int run() override {
-        if (!count_.empty())
-            limit_ = parse_option("--count", count_, [](auto& text) { return parse_integer(text, 1, UINT64_MAX); });
-        const Time duration = duration_.empty() ? kNever : parse_option("--duration", duration_, parse_time);
+        if (!count_.empty()) limit_ = option("--count", count_).integer(1, UINT64_MAX);
+        const Time duration = duration_.empty() ? kNever : option("--duration", duration_).parse(parse_time);
         if (file_ == "-" && isatty(STDOUT_FILENO) != 0)
             throw InputError("a capture is not for a terminal; pipe it on, or give -w a file");
         std::signal(SIGPIPE, SIG_IGN);

@@ -37,9 +37,9 @@ void allow_many_descriptors() {
 
 class Lab final : private Surroundings {
 public:
-    Lab(const Scenario& scenario, const LabClaim& claim, LabOptions options)
+    Lab(const Scenario& scenario, LabClaim& claim, LabOptions options)
         : options_(std::move(options)),
-          folder_(claim.folder()),
+          claim_(claim),
           dpdk_(claim.folder()),
           buffers_(dpdk_),
           run_(scenario, buffers_,
@@ -62,7 +62,7 @@ public:
     // Programs are told to end before their devices fail, and can still close those as they do.
     ~Lab() override {
         std::vector<ProcessIdentity> programs = apps_.running();
-        for (const auto& more : {control_.programs(), devices_.programs(), programs_of_lab(folder_)})
+        for (const auto& more : {control_.programs(), devices_.programs(), programs_of_lab(claim_.folder())})
             programs.insert(programs.end(), more.begin(), more.end());
         programs = ask_to_end(programs);
         devices_.close_all();
@@ -70,15 +70,15 @@ public:
         make_sure_ended(programs);
     }
 
-    void serve(LabClaim& claim) {
+    void serve() {
         for (const AppSpec& app : run_.scenario().apps) control_.prepare_host(app.host);
-        apps_.start(claim.name(), options_.app_output);
+        apps_.start(claim_.name(), options_.app_output);
         allow_many_descriptors();
         if (options_.on_ready) options_.on_ready(control_.status());
         try {
             loop_.run();
         } catch (...) {
-            if (!options_.ends) claim.keep_folder();
+            if (!options_.ends) claim_.keep_folder();
             throw;
         }
         if (!options_.ends) flush_captures();
@@ -175,7 +175,7 @@ private:
     }
 
     LabOptions options_;
-    std::filesystem::path folder_;
+    LabClaim& claim_;
     DpdkEnvironment dpdk_;
     MbufPool buffers_;
     Run run_;
@@ -205,7 +205,7 @@ void serve_lab(const Scenario& scenario, const std::string& name, LabOptions opt
     LabClaim claim(name);
     if (options.on_claimed) options.on_claimed(claim.folder());
     Lab lab(scenario, claim, std::move(options));
-    lab.serve(claim);
+    lab.serve();
     ending = lab.take_ending_connections();
 }
 

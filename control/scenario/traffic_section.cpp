@@ -4,6 +4,7 @@
 
 #include "control/scenario/sections.h"
 #include "control/topology/quantity.h"
+#include "dataplane/adapter/work.h"
 
 namespace fabemu {
 namespace {
@@ -25,7 +26,7 @@ FlowSpec read_common(const Setting& entry, const Scenario& scenario) {
     if (const Setting* message = entry.find("message")) {
         flow.message = message->parse(parse_size);
         const bool datagram = flow.transport == wire::Service::ud;
-        if (flow.message->count == 0 || flow.message->count > (datagram ? kMaxMtu : 1U << 30)) {
+        if (flow.message->count == 0 || flow.message->count > (datagram ? kMaxMtu : kMaxMessageSize)) {
             message->fail(datagram ? "a datagram holds from 1B to the MTU" : "must be from 1B to 1GiB");
         }
     }

@@ -22,9 +22,8 @@ bool Requester::take_request() {
     auto request = qp_.owner().take_send();
     if (!request) return false;
     SendWork& work = window_.work.emplace_back(std::move(*request), qp_.dma());
-    const uint32_t mtu = mtu_from_code(qp_.attributes().path_mtu);
     work.first_psn = first_psn;
-    work.end_psn = first_psn + std::max(1U, (work.length + mtu - 1) / mtu);
+    work.end_psn = first_psn + packets_for(work.length, qp_.attributes().path_mtu);
     return true;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "dataplane/adapter/adapter.h"
+#include "dataplane/adapter/send_work.h"
 
 namespace fabemu {
 namespace {
@@ -145,10 +146,9 @@ Responder::Verdict Responder::place(Packet& request) {
 }
 
 Responder::Verdict Responder::execute_read(const Packet& request) {
-    const uint32_t mtu = mtu_from_code(qp_.attributes().path_mtu);
     ++msn_;
     responses_.add({Operation::read_response, expected_, positive(), remote_range(request.headers)});
-    expected_ += std::max(1U, (request.headers.reth.length + mtu - 1) / mtu);
+    expected_ += packets_for(request.headers.reth.length, qp_.attributes().path_mtu);
     return Verdict::ok;
 }
 

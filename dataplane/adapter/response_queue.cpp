@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "dataplane/adapter/adapter.h"
+#include "dataplane/adapter/send_work.h"
 
 namespace fabemu {
 
@@ -33,8 +34,7 @@ void ResponseQueue::add(const Response& response) {
 }
 
 uint32_t ResponseQueue::packets_of(const Response& response) const {
-    const uint32_t mtu = mtu_from_code(qp_.attributes().path_mtu);
-    return std::max(1U, (response.source.length + mtu - 1) / mtu);
+    return packets_for(response.source.length, qp_.attributes().path_mtu);
 }
 
 void ResponseQueue::drop_from(uint64_t psn) {

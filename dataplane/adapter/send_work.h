@@ -7,6 +7,12 @@
 
 namespace fabemu {
 
+/// The packets, and so the PSNs, that a message takes. An empty one takes one too.
+constexpr uint32_t packets_for(uint32_t length, ibv_mtu path_mtu) {
+    const uint32_t mtu = mtu_from_code(path_mtu);
+    return length == 0 ? 1 : (length + mtu - 1) / mtu;
+}
+
 struct SendWork {
     /// Sets the request's error if its opcode, length or keys are wrong.
     SendWork(SendRequest taken, const Dma& dma);

@@ -120,6 +120,8 @@ def test_a_bad_file_gets_its_name_line_and_cause(fabemu, command):
     ("show path h0", "two ends"),
     ("show routes h0", "only switches have routes"),
     ("capture h0 h1 -w x.pcap", "no cable joins h0 and h1"),
+    ("capture h0 leaf0 -w x.pcap -c 0", "--count: '0' is not a whole number"),
+    ("capture h0 leaf0 -w x.pcap --duration 5", "--duration: '5' has no unit"),
     ("capture h0 leaf0", "--write is missing"),
     ("capture h0 leaf0 -w no/such/x.pcap", "no/such/x.pcap"),
 ])
