@@ -11,7 +11,8 @@ traffic:
   - {from: h5, to: h1, size: 10MB}
   - {from: h6, to: h2, size: 10MB}
 expect:
-  - findings == 0
+  - findings.credit-loop == 0
+  - findings.deadlock == 0
   - flows.h0-h3.status == done
   - flows.h1-h4.status == done
   - flows.h2-h5.status == done

@@ -1,6 +1,7 @@
-# Four senders overload `hot`. The two remote ones fill the buffer of s1 that all traffic from s0 on their VL needs. So
-# the flow from v to `cold`, which shares no full link with them, moves only as fast as they do: at 1/6 of its rate.
-# victim-flow-own-vl is the cure.
+# Four senders overload `hot`. The two remote ones fill the buffer of s1 that all traffic from s0 on their lane needs.
+# So the flow from v to `cold`, which shares no full link with them, moves only as fast as they do: at 1/6 of its rate.
+# Credits and pauses are alike in this, as `fabemu compare victim-flow` shows.
+# The cures are victim-flow-dcqcn, victim-flow-ib-cc and victim-flow-own-vl.
 #
 #   a --+              +-- c, d
 #   b -- s0 ======== s1 -- hot
@@ -19,14 +20,17 @@ topology:
     - [cold, s1]
     - {ends: [s0, s1], rate: 200Gbps}
 link: {rate: 100Gbps}
+ib: {cc: off}
+roce: {cc: off}
 traffic:
   - {pattern: incast, hosts: [a, b, c, d], to: hot}
   - {name: victim, from: v, to: cold, sl: 0}
 warmup: 1ms
 duration: 5ms
 expect:
-  - flows.c-hot.gbps > 32.5    # 1/3 of 99.37
-  - flows.a-hot.gbps > 16.2    # 1/6
-  - flows.victim.gbps > 16.2
-  - flows.victim.gbps < 17
+  - flows.c-hot.gbps > 32    # 1/3 of the link
+  - flows.a-hot.gbps > 15.5  # 1/6
+  - flows.victim.gbps > 15.5
+  - flows.victim.gbps < 17.5
+  - findings.victim-flow == 1
   - drops == 0

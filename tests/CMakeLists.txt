@@ -11,7 +11,8 @@ endif()
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS support/*.cpp dataplane/*.cpp control/*.cpp)
 add_executable(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE fabemu_host GTest::gmock_main rapidcheck PkgConfig::IBMAD PkgConfig::PCAP)
-target_compile_definitions(unit_tests PRIVATE FABEMU_SHIPPED="${PROJECT_SOURCE_DIR}/emu_topologies")
+target_compile_definitions(unit_tests PRIVATE FABEMU_SHIPPED="${PROJECT_SOURCE_DIR}/emu_topologies"
+                                              FABEMU_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS unit TIMEOUT 300)
 
 if(FABEMU_SANITIZE)

@@ -76,10 +76,10 @@ class Capture final : public Command {
         std::signal(SIGPIPE, SIG_IGN);
 
         LabClient lab(pick_lab(lab_));
-        lab.request({{"request", "capture"}, {"node", node_}, {"peer", peer_}});
+        const json::value link = lab.request({{"request", "capture"}, {"node", node_}, {"peer", peer_}});
         std::error_code ignored;
         if (std::filesystem::is_fifo(file_, ignored)) fmt::print(stderr, "Waiting for a reader of {}.\n", file_);
-        PcapWriter writer = open_capture(file_);
+        PcapWriter writer = open_capture(file_, link.at("is_ethernet") == true);
         Interrupt interrupt;
         if (duration != kNever) deadline_ = WallClock::now() + std::chrono::ceil<WallClock::duration>(duration);
         try {

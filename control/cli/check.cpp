@@ -21,14 +21,10 @@ class Check final : public Command {
         size_t cabled = 0;
         for (const NodeIndex adapter : graph.adapters()) cabled += graph[adapter].peers[1] ? 1 : 0;
 
-        json::object report{
-            {"switches", graph.switches().size()},
-            {"hosts", graph.hosts().size()},
-            {"adapters", graph.adapters().size()},
-            {"adapter_ports", cabled},
-            {"links", graph.links().size()},
-            {"flows", scenario.flows.size()},
-            {"routing", design.routing ? json::value(kRoutingEngineNames[raw(*design.routing)]) : nullptr}};
+        json::object report{{"mode", name_of(scenario.mode)}, {"switches", graph.switches().size()},
+                            {"hosts", graph.hosts().size()},  {"adapters", graph.adapters().size()},
+                            {"adapter_ports", cabled},        {"links", graph.links().size()},
+                            {"flows", scenario.flows.size()}, {"routing", to_json(design.routing)}};
         report["findings"] = to_json(design.findings);
         if (json_) {
             fmt::print("{}", pretty(report));

@@ -43,9 +43,11 @@ public:
 
 std::unique_ptr<Command> capture_command();
 std::unique_ptr<Command> check_command();
+std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> demo_command();
 std::unique_ptr<Command> down_command();
 std::unique_ptr<Command> exec_command();
+std::unique_ptr<Command> fault_command();
 std::unique_ptr<Command> ls_command();
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> show_command();

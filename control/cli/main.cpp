@@ -19,16 +19,18 @@ struct Entry {
     std::unique_ptr<Command> (*make)();
 };
 
-constexpr std::array<Entry, 11> kCommands{{
+constexpr std::array<Entry, 13> kCommands{{
     {"demo", "Run real verbs programs across a three-tier fabric, and explain the result", demo_command},
     {"up", "Start a lab in the background", up_command},
     {"exec", "Run a program on one of a lab's hosts", exec_command},
     {"down", "End a lab and its programs", down_command},
     {"with", "Start a lab, run a command, and end the lab", with_command},
     {"run", "Run a scenario to its end, and report", run_command},
+    {"compare", "Run a scenario once for each value of a key, such as the mode, side by side", compare_command},
     {"check", "Validate, count and analyse, without traffic", check_command},
     {"ls", "List the running labs", ls_command},
     {"show", "Show a lab's ports, routes, counters or flows, or the path between two hosts", show_command},
+    {"fault", "Add, list or remove faults on a running lab", fault_command},
     {"capture", "Write what crosses a link to a file or pipe, for Wireshark", capture_command},
     {"sweep", "Have the subnet manager discover and program a lab again", sweep_command},
 }};
@@ -117,7 +119,7 @@ private:
 
 void print_usage(FILE* stream) {
     fmt::print(stream,
-               "fabemu emulates an InfiniBand fabric, packet by packet, for unmodified verbs programs.\n\n"
+               "fabemu emulates an InfiniBand or RoCEv2 fabric, packet by packet, for unmodified verbs programs.\n\n"
                "Usage: fabemu COMMAND [ARGUMENTS]\n\n");
     for (const Entry& entry : kCommands) fmt::print(stream, "  {:<9}{}\n", entry.name, entry.summary);
     fmt::print(stream, "\n'fabemu COMMAND --help' says more. To begin, try 'fabemu demo'.\n");

@@ -4,12 +4,15 @@
 #include <fmt/format.h>
 
 #include "control/cli/text.h"
-#include "control/topology/quantity.h"
 
 namespace fabemu::cli {
 namespace {
 
-constexpr size_t kFlowsListed = 32;
+/// Rates over different stretches of time make no sum.
+bool ran_side_by_side(const json::object& flows) {
+    return flows.size() > 1 && std::all_of(flows.begin(), flows.end(),
+                                           [](const auto& flow) { return flow.value().at("status") == "running"; });
+}
 
 std::string apps_text(const json::array& apps) {
     Table table({"HOST", "APP", "OUTCOME"});
@@ -35,19 +38,31 @@ std::string expectations_text(const json::array& expectations) {
 }  // namespace
 
 std::string report_text(const std::string& scenario, const json::object& result) {
-    std::string text =
-        fmt::format("{}: InfiniBand, seed {}, {} of fabric time, {:.2f} s of CPU\n", scenario, cell(result.at("seed")),
-                    format_time(Time(std::llround(number_of(result.at("fabric_time_us")) * 1e6))),
-                    number_of(result.at("cost").at("cpu_s")));
+    std::string text = fmt::format("{}: {}, seed {}, {} of fabric time, {:.2f} s of CPU\n", scenario,
+                                   mode_text(result.at("mode")), cell(result.at("seed")),
+                                   time_cell(result.at("fabric_time_us")), number_of(result.at("cost").at("cpu_s")));
     const auto section = [&](const std::string& body) { text.append("\n").append(body); };
     if (const json::object& flows = result.at("flows").as_object(); !flows.empty())
         section(flows_text(flows, kFlowsListed));
+    if (const json::value& rates = result.at("rates"); ran_side_by_side(result.at("flows").as_object())) {
+        text += fmt::format("Together {} Gb/s, with a Jain's index of {}.\n", gbps_cell(rates.at("gbps")),
+                            index_cell(rates.at("jain")));
+    }
+    json::array faults;
+    for (const auto& fault : result.at("faults").as_object()) faults.push_back(fault.value());
+    if (!faults.empty()) section(faults_text(faults));
     if (const json::array& apps = result.at("apps").as_array(); !apps.empty()) section(apps_text(apps));
 
     const json::value& totals = result.at("totals");
     const std::string drops = counts_text(result.at("drops"));
     section(fmt::format("{}, {} retransmitted. {}.\n", counted(totals.at("packet_hops"), "packet-hop", "packet-hops"),
                         cell(totals.at("retransmits")), drops.empty() ? "No drops" : "Drops: " + drops));
+    if (result.at("mode") == "roce" || number_of(totals.at("ecn_marked")) != 0) {
+        text += fmt::format(
+            "{}{} marked, {}.\n",
+            result.at("mode") == "roce" ? counted(totals.at("pause_frames"), "pause frame", "pause frames") + ", " : "",
+            counted(totals.at("ecn_marked"), "packet", "packets"), counted(totals.at("cnps"), "CNP", "CNPs"));
+    }
     text += findings_text(result.at("findings"), "Finding, ");
     if (const json::array& expected = result.at("expectations").as_array(); !expected.empty())
         section(expectations_text(expected));

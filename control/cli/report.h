@@ -1,10 +1,15 @@
-// A run's result, in words.
+// Results, in words.
 #pragma once
 
 #include "control/insight/json.h"
 
 namespace fabemu::cli {
 
+constexpr size_t kFlowsListed = 32;
+
 std::string report_text(const std::string& scenario, const json::object& result);
+
+/// Of what `compare --json` gives.
+std::string comparison_text(const std::string& scenario, const json::object& comparison);
 
 }  // namespace fabemu::cli

@@ -16,17 +16,48 @@ std::string peer_of(const json::value& port) {
     return port.at("peer").is_null() ? "-" : fmt::format("{}:{}", cell(port.at("peer")), cell(port.at("peer_port")));
 }
 
+bool is_roce(const json::value& view) {
+    return view.at("mode") == "roce";
+}
+
+const char* address_heading(const json::value& view) {
+    return is_roce(view) ? "ADDRESS" : ">LID";
+}
+
+std::string address_of(const json::value& view, const json::value& row) {
+    return cell(row.at(is_roce(view) ? "address" : "lid"));
+}
+
 std::string ports_text(const json::value& view) {
-    Table table({"NODE", ">PORT", ">LID", "STATE", "SPEED", ">Gb/s", ">MTU", ">VLS", "PEER"});
+    Table table({"NODE", ">PORT", address_heading(view), "STATE", "SPEED", ">Gb/s", ">MTU",
+                 is_roce(view) ? ">PRIORITIES" : ">VLS", "PEER"});
     for (const json::value& port : view.at("ports").as_array()) {
-        table.add({cell(port.at("node")), cell(port.at("port")), cell(port.at("lid")), cell(port.at("state")),
+        table.add({cell(port.at("node")), cell(port.at("port")), address_of(view, port), cell(port.at("state")),
                    cell(port.at("speed")), fmt::format("{:.5g}", number_of(port.at("gbps"))), cell(port.at("mtu")),
                    cell(port.at("vls")), peer_of(port)});
     }
     return table.text();
 }
 
-std::string counters_text(const json::value& view) {
+std::string ethernet_counters_text(const json::value& view) {
+    Table table({"NODE", ">PORT", "PEER", ">tx_bytes", ">rx_bytes", ">tx_pause", ">rx_pause", ">rx_pause_duration",
+                 ">ecn_marked", "DROPS"});
+    for (const json::value& port : view.at("ports").as_array()) {
+        const auto sum = [&](const char* direction, const char* counter) {
+            uint64_t total = 0;
+            for (unsigned priority = 0; priority < kPriorities; ++priority) {
+                total += port.at(fmt::format("{}_prio{}_{}", direction, priority, counter)).to_number<uint64_t>();
+            }
+            return std::to_string(total);
+        };
+        table.add({cell(port.at("node")), cell(port.at("port")), peer_of(port), cell(port.at("tx_bytes")),
+                   cell(port.at("rx_bytes")), sum("tx", "pause"), sum("rx", "pause"), sum("rx", "pause_duration"),
+                   cell(port.at("ecn_marked")), counts_text(port.at("drops"))});
+    }
+    return table.text() + "Pauses are summed over the priorities, and their duration is in us. --json has each one.\n";
+}
+
+std::string ib_counters_text(const json::value& view) {
     Table table({"NODE", ">PORT", "PEER", ">PortXmitData", ">PortRcvData", ">PortXmitPkts", ">PortRcvPkts",
                  ">PortXmitWait", "DROPS"});
     for (const json::value& port : view.at("ports").as_array()) {
@@ -34,7 +65,11 @@ std::string counters_text(const json::value& view) {
                    cell(port.at("PortRcvData")), cell(port.at("PortXmitPkts")), cell(port.at("PortRcvPkts")),
                    cell(port.at("PortXmitWait")), counts_text(port.at("drops"))});
     }
-    std::string text = table.text() + "Data is counted in words of 4 bytes. --json has the error counters too.\n";
+    return table.text() + "Data is counted in words of 4 bytes. --json has the error counters too.\n";
+}
+
+std::string counters_text(const json::value& view) {
+    std::string text = is_roce(view) ? ethernet_counters_text(view) : ib_counters_text(view);
     for (const json::value& adapter : view.at("adapters").as_array()) {
         json::object moved;
         for (const auto& counter : adapter.as_object()) {
@@ -47,9 +82,9 @@ std::string counters_text(const json::value& view) {
 
 std::string routes_text(const json::value& view) {
     if (view.at("routing").is_null()) return "No routes: this lab has no subnet manager.\n";
-    Table table({"SWITCH", ">LID", "DESTINATION", ">PORT", "NEXT"});
+    Table table({"SWITCH", address_heading(view), "DESTINATION", ">PORT", "NEXT"});
     for (const json::value& route : view.at("routes").as_array()) {
-        table.add({cell(route.at("switch")), cell(route.at("lid")), cell(route.at("destination")),
+        table.add({cell(route.at("switch")), address_of(view, route), cell(route.at("destination")),
                    cell(route.at("port")), cell(route.at("peer"))});
     }
     return table.text() + fmt::format("Routed by {}.\n", cell(view.at("routing")));
@@ -63,8 +98,15 @@ std::string path_text(const json::value& view) {
         table.add({fmt::format("{}:{}", cell(link.at("node")), cell(link.at("port"))), peer_of(link),
                    fmt::format("{:.5g}", number_of(link.at("gbps"))), cell(link.at("delay_us"))});
     }
-    return fmt::format("{}{}\n\n{}", fmt::join(nodes, " -> "),
-                       view.at("arrives") == true ? "" : ", where the route ends", table.text());
+    std::string whose;
+    if (is_roce(view)) {
+        whose = view.at("qp").is_null()
+                    ? "No queue pair joins these two now. With ECMP, one may take another path of this length.\n"
+                    : fmt::format("This is the path of QP {:#x}. With ECMP, others may differ.\n",
+                                  view.at("qp").to_number<uint32_t>());
+    }
+    return fmt::format("{}{}\n\n{}{}", fmt::join(nodes, " -> "),
+                       view.at("arrives") == true ? "" : ", and it never arrives", table.text(), whose);
 }
 
 std::string all_flows_text(const json::value& view) {

@@ -10,19 +10,36 @@ namespace fabemu::cli {
 
 void SpecArguments::declare(Arguments& arguments) {
     arguments.required("SPEC", spec_, "A scenario file, a shipped scenario, or a generator such as fat-tree:k=4");
-    arguments.optional("--mode", "ib", mode_, "The kind of fabric");
+    arguments.optional("--mode", "ib|roce", mode_, "The kind of fabric");
     arguments.optional("--seed", "N", seed_, "The seed of all that is random");
     arguments.repeated("--set", "KEY=VALUE", assignments_, "Set a dotted scenario key, such as link.rate=100Gbps");
 }
 
-Scenario SpecArguments::load() const {
+std::vector<Override> SpecArguments::overrides() const {
     std::vector<Override> overrides;
     overrides.reserve(assignments_.size() + 2);
     for (const std::string& assignment : assignments_) overrides.push_back({assignment, "--set " + assignment});
     if (!mode_.empty()) overrides.push_back({"mode=" + mode_, "--mode " + mode_});
     if (!seed_.empty()) overrides.push_back({"seed=" + seed_, "--seed " + seed_});
-    Scenario scenario = load_scenario(spec_, overrides, shipped_scenarios());
+    return overrides;
+}
+
+bool SpecArguments::sets(const std::string& key) const {
+    const auto given = overrides();
+    return std::any_of(given.begin(), given.end(),
+                       [&](const Override& each) { return each.assignment.starts_with(key + "="); });
+}
+
+Scenario SpecArguments::load_quietly(const std::vector<Override>& more) const {
+    std::vector<Override> all = overrides();
+    all.insert(all.end(), more.begin(), more.end());
+    Scenario scenario = load_scenario(spec_, all, shipped_scenarios());
     validate_expectations(scenario);
+    return scenario;
+}
+
+Scenario SpecArguments::load() const {
+    Scenario scenario = load_quietly({});
     for (const std::string& warning : scenario.warnings) fmt::print(stderr, "fabemu: warning: {}\n", warning);
     return scenario;
 }

@@ -13,10 +13,18 @@ public:
     /// Prints the scenario's warnings. Throws InputError.
     [[nodiscard]] Scenario load() const;
 
+    /// With `more` on top of the options, and without printing anything.
+    [[nodiscard]] Scenario load_quietly(const std::vector<Override>& more) const;
+
+    /// Whether an option gives this key a value.
+    [[nodiscard]] bool sets(const std::string& key) const;
+
     /// For a lab that stays up, which also warns of the keys that only `run` acts on.
     [[nodiscard]] Scenario load_for_lab() const;
 
 private:
+    [[nodiscard]] std::vector<Override> overrides() const;
+
     std::string spec_;
     std::string mode_;
     std::string seed_;

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "control/topology/quantity.h"
 
@@ -41,6 +42,22 @@ std::string cell(const json::value& value) {
     return text;
 }
 
+std::string gbps_cell(const json::value& gbps) {
+    return fmt::format("{:.{}f}", number_of(gbps), number_of(gbps) > 0 && number_of(gbps) < 0.1 ? 4 : 2);
+}
+
+std::string time_cell(const json::value& microseconds) {
+    return microseconds.is_null() ? "-" : format_time(Time(std::llround(number_of(microseconds) * 1e6)));
+}
+
+std::string index_cell(const json::value& index) {
+    return index.is_null() ? "-" : fmt::format("{:.3f}", number_of(index));
+}
+
+std::string mode_text(const json::value& mode) {
+    return mode == "roce" ? "RoCEv2" : "InfiniBand";
+}
+
 std::string counted(const json::value& count, std::string_view one, std::string_view many) {
     return fmt::format("{} {}", cell(count), number_of(count) == 1 ? one : many);
 }
@@ -61,11 +78,10 @@ std::string flows_text(const json::object& flows, size_t limit) {
         rates.push_back(number_of(flow.at("gbps")));
         done += flow.at("status") == "done" ? 1 : 0;
         if (rates.size() > limit) continue;
-        const json::value& fct = flow.at("fct_us");
+
         table.add({std::string(entry.key()), cell(flow.at("status")),
-                   format_size(flow.at("bytes").to_number<uint64_t>()),
-                   fmt::format("{:.{}f}", rates.back(), rates.back() < 0.1 ? 4 : 2),
-                   fct.is_null() ? "-" : format_time(Time(std::llround(number_of(fct) * 1e6)))});
+                   format_size(flow.at("bytes").to_number<uint64_t>()), gbps_cell(flow.at("gbps")),
+                   time_cell(flow.at("fct_us"))});
     }
     if (rates.size() <= limit) return table.text();
     std::sort(rates.begin(), rates.end());
@@ -75,10 +91,25 @@ std::string flows_text(const json::object& flows, size_t limit) {
                rates.size(), done, rates.front(), rates[rates.size() / 2], rates.back());
 }
 
+std::string faults_text(const json::array& faults) {
+    Table table({"FAULT", "KIND", "TARGET", "STATE", ">FROM", ">UNTIL", ">HITS"});
+    for (const json::value& fault : faults) {
+        table.add({cell(fault.at("name")), cell(fault.at("kind")), cell(fault.at("target")), cell(fault.at("state")),
+                   time_cell(fault.at("at_us")), time_cell(fault.at("until_us")), cell(fault.at("hits"))});
+    }
+    return table.text();
+}
+
 std::string findings_text(const json::value& findings, std::string_view prefix) {
+    constexpr size_t kListed = 8;
     std::string out;
+    std::map<std::string, size_t> counts;
     for (const json::value& finding : findings.as_array()) {
-        out += fmt::format("{}{}: {}\n", prefix, cell(finding.at("kind")), cell(finding.at("message")));
+        const std::string kind = cell(finding.at("kind"));
+        if (++counts[kind] <= kListed) out += fmt::format("{}{}: {}\n", prefix, kind, cell(finding.at("message")));
+    }
+    for (const auto& [kind, count] : counts) {
+        if (count > kListed) out += fmt::format("{}{}: {} more (--json lists them)\n", prefix, kind, count - kListed);
     }
     return out;
 }

@@ -21,6 +21,14 @@ private:
 /// A string without its quotes, a number in its shortest form, and "-" for null.
 std::string cell(const json::value& value);
 
+// A rate in Gb/s, a time in microseconds and an index from 0 to 1, each to the digits that matter.
+std::string gbps_cell(const json::value& gbps);
+std::string time_cell(const json::value& microseconds);
+std::string index_cell(const json::value& index);
+
+/// "InfiniBand" or "RoCEv2".
+std::string mode_text(const json::value& mode);
+
 /// "1 switch", "2 switches".
 std::string counted(const json::value& count, std::string_view one, std::string_view many);
 
@@ -30,6 +38,9 @@ std::string counts_text(const json::value& counts);
 /// The first `limit` flows, and a summary of all if there are more.
 std::string flows_text(const json::object& flows, size_t limit);
 
+std::string faults_text(const json::array& faults);
+
+/// The first few of each kind.
 std::string findings_text(const json::value& findings, std::string_view prefix);
 
 }  // namespace fabemu::cli

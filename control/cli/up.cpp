@@ -33,7 +33,9 @@ class Up final : public Command {
         fmt::print("Lab '{}' is up: {}, {} ({}{}), {}.\n", lab.name(),
                    counted(status.at("switches"), "switch", "switches"), counted(status.at("hosts"), "host", "hosts"),
                    hosts.front().name, hosts.size() > 1 ? " to " + hosts.back().name : "",
-                   scenario.embedded_manager ? cell(status.at("routing")) + " routing" : "no subnet manager");
+                   fmt::format(
+                       "{}, {}", mode_text(status.at("mode")),
+                       status.at("routing").is_null() ? "no subnet manager" : cell(status.at("routing")) + " routing"));
         return 0;
     }
 

@@ -16,11 +16,14 @@ namespace fs = std::filesystem;
 
 constexpr int kRxeAbiVersion = 2;
 
+/// A program that reads the file meanwhile sees the old content or the new.
 void write_file(const fs::path& path, std::string_view content) {
     fs::create_directories(path.parent_path());
-    std::ofstream file(path, std::ios::binary);
+    const fs::path next = path.parent_path() / ".next";
+    std::ofstream file(next, std::ios::binary);
     if (!file.write(content.data(), static_cast<std::streamsize>(content.size())).flush())
         throw_errno(errno, "cannot write " + path.string());
+    fs::rename(next, path);
 }
 
 template <class... Args>
@@ -33,13 +36,14 @@ std::string in_groups(uint64_t value) {
                        value & 0xFFFF);
 }
 
-void write_port(const fs::path& folder, const Adapter& adapter) {
+void write_port_state(const fs::path& folder, const Adapter& adapter) {
     constexpr std::array<std::string_view, 5> kStates{"NOP", "DOWN", "INIT", "ARMED", "ACTIVE"};
+    constexpr std::array<std::string_view, 6> kPhysicalStates{
+        "", "Sleep", "Polling", "Disabled", "PortConfigurationTraining", "LinkUp"};
     const ib_uverbs_query_port_resp port = describe_port(adapter);
     const LinkSpeed& speed = adapter.port().link().speed;
     write_line(folder / "state", "{}: {}", port.state, kStates.at(port.state));
-    write_line(folder / "phys_state", "{}: {}", port.phys_state,
-               port.phys_state == wire::port_info::kLinkUp ? "LinkUp" : "Polling");
+    write_line(folder / "phys_state", "{}: {}", port.phys_state, kPhysicalStates.at(port.phys_state));
     write_line(folder / "lid", "{:#x}", port.lid);
     write_line(folder / "lid_mask_count", "{}", port.lmc);
     write_line(folder / "sm_lid", "{:#x}", port.sm_lid);
@@ -47,10 +51,19 @@ void write_port(const fs::path& folder, const Adapter& adapter) {
     write_line(folder / "cap_mask", "{:#010x}", port.port_cap_flags);
     write_line(folder / "rate", "{} Gb/sec ({}X {})", speed.lane->nominal_gbps * speed.width->lanes, speed.width->lanes,
                speed.lane->name);
-    write_line(folder / "link_layer", "InfiniBand");
-    write_line(folder / "gids/0", "{}:{}", in_groups(adapter.port().settings().gid_prefix),
-               in_groups(raw(adapter.guid())));
-    write_line(folder / "gid_attrs/types/0", "IB/RoCE v1");
+}
+
+void write_port(const fs::path& folder, const Adapter& adapter) {
+    write_port_state(folder, adapter);
+    write_line(folder / "link_layer", "{}", adapter.is_ethernet() ? "Ethernet" : "InfiniBand");
+    size_t index = 0;
+    for (const GidEntry& entry : adapter.gids()) {
+        const std::string name = std::to_string(index++);
+        write_line(folder / "gids" / name, "{}:{}", in_groups(gid_form::half(entry.gid, 0)),
+                   in_groups(gid_form::half(entry.gid, 1)));
+        write_line(folder / "gid_attrs/types" / name, "{}",
+                   entry.network >= wire::Network::ipv4 ? "RoCE v2" : "IB/RoCE v1");
+    }
     write_line(folder / "pkeys/0", "{:#x}", kDefaultPkey);
 }
 
@@ -78,17 +91,33 @@ void write_device(const fs::path& root, const Adapter& adapter, const std::strin
 
 }  // namespace
 
-void write_host_tree(const fs::path& lab_folder, const Fabric& fabric, const Host& host) {
+HostTree::HostTree(const fs::path& lab_folder, const Fabric& fabric, const Host& host) {
     const fs::path root = lab_folder / abi::kHostsFolder / host.name;
     write_line(root / "sys/class/infiniband_verbs/abi_version", "{}", IB_USER_VERBS_ABI_VERSION);
     for (size_t index = 0; index < host.adapters.size(); ++index) {
         const NodeIndex node = host.adapters[index];
         write_device(root, fabric.adapter(node), host.name, fabric.graph()[node].device, index);
+        ports_.emplace_back(&fabric.adapter(node),
+                            root / "sys/class/infiniband" / fabric.graph()[node].device / "ports/1");
+    }
+    for (const auto& port : ports_) port.first->add_watcher(*this);
+}
+
+HostTree::~HostTree() {
+    for (const auto& port : ports_) port.first->remove_watcher(*this);
+}
+
+void HostTree::on_port_change() {
+    try {
+        for (const auto& [adapter, folder] : ports_) write_port_state(folder, *adapter);
+    } catch (const std::system_error& error) {  // stale files are no reason to end the fabric
+        fmt::print(stderr, "fabemu: {}\n", error.what());
     }
 }
 
 void write_address_file(const fs::path& lab_folder, const Graph& graph, uint32_t loopback_block) {
     static_assert(Graph::kMaxNodes < abi::kBlockSize - 1);
+    static_assert(abi::kFabricBlock == kFabricNetwork && abi::kBlockSize == kFabricAddresses);
     std::vector<abi::AddressRecord> records(graph.adapters().size() + 1);
     for (const Host& host : graph.hosts()) {
         for (const NodeIndex adapter : host.adapters) {

@@ -7,8 +7,19 @@
 
 namespace fabemu {
 
-/// Writes sys/ and dev/ for one host below the lab's folder.
-void write_host_tree(const std::filesystem::path& lab_folder, const Fabric& fabric, const Host& host);
+/// sys/ and dev/ for one host, below the lab's folder. The files that describe its ports are kept up to date.
+class HostTree final : private PortWatcher {
+public:
+    HostTree(const std::filesystem::path& lab_folder, const Fabric& fabric, const Host& host);
+    HostTree(const HostTree&) = delete;
+    HostTree& operator=(const HostTree&) = delete;
+    ~HostTree() override;
+
+private:
+    void on_port_change() override;
+
+    std::vector<std::pair<Adapter*, std::filesystem::path>> ports_;
+};
 
 /// Writes the table by which names and fabric addresses map onto the block that starts at `loopback_block`.
 void write_address_file(const std::filesystem::path& lab_folder, const Graph& graph, uint32_t loopback_block);

@@ -1,8 +1,6 @@
 // Dispatch, doorbells, and the commands for the device, its domains, regions and addresses.
 #include "control/host/uverbs_device.h"
 
-#include "dataplane/adapter/qp_attributes.h"
-
 namespace fabemu {
 namespace {
 
@@ -29,6 +27,23 @@ uint32_t add_region(Adapter& adapter, const MemoryRegion& region) {
 
 UverbsDevice::Region::Region(Adapter& owner, std::shared_ptr<ProtectionDomain> its_domain, const MemoryRegion& region)
     : adapter(owner), domain(std::move(its_domain)), key(add_region(owner, region)) {}
+
+UverbsDevice::UverbsDevice(Adapter& adapter, ProcessMemory memory) : adapter_(adapter), memory_(std::move(memory)) {
+    adapter_.add_watcher(*this);
+}
+
+UverbsDevice::~UverbsDevice() {
+    adapter_.remove_watcher(*this);
+    file_.abandon();
+}
+
+// An event about a port names it by its number, where others have an object's handle.
+void UverbsDevice::on_port_change() {
+    const bool active = port_is_active();
+    if (std::exchange(was_active_, active) == active || !async_events_) return;
+    EventSource(&*async_events_, adapter_.port().number())
+        .post_async(active ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+}
 
 void UverbsDevice::execute(UverbsCommand& command) {
     if (async_events_.has_value() == (command.code() == IB_USER_VERBS_CMD_GET_CONTEXT)) throw_errno(EINVAL);
@@ -126,8 +141,9 @@ void UverbsDevice::reg_mr(UverbsCommand& command) {
 // A work request has no room for a LID or an SL, so it names its address by a number, which must not be 0.
 void UverbsDevice::create_ah(UverbsCommand& command) {
     const auto request = command.request<ib_uverbs_create_ah>(sizeof(ib_uverbs_create_ah_resp));
-    const AddressHandle address{domains_.at(request.pd_handle), to_verbs(request.attr)};
-    if (!is_valid_address(address.address)) throw_errno(EINVAL);
+    AddressHandle address{domains_.at(request.pd_handle), to_verbs(request.attr)};
+    if (const int error = adapter_.check_address(address.address)) throw_errno(error);
+    apply_route(adapter_, address.address);
     const uint32_t handle = addresses_.add(std::make_shared<AddressHandle>(address));
     command.respond(ib_uverbs_create_ah_resp{handle}, rxe_create_ah_resp{handle + 1, 0});
 }

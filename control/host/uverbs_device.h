@@ -9,12 +9,12 @@
 
 namespace fabemu {
 
-class UverbsDevice {
+class UverbsDevice final : private PortWatcher {
 public:
-    UverbsDevice(Adapter& adapter, ProcessMemory memory) : adapter_(adapter), memory_(std::move(memory)) {}
+    UverbsDevice(Adapter& adapter, ProcessMemory memory);
     UverbsDevice(const UverbsDevice&) = delete;
     UverbsDevice& operator=(const UverbsDevice&) = delete;
-    ~UverbsDevice() { file_.abandon(); }
+    ~UverbsDevice() override;
 
     /// Throws std::system_error with the errno that the kernel would give.
     void execute(UverbsCommand& command);
@@ -40,6 +40,9 @@ private:
         uint32_t key;
     };
 
+    void on_port_change() override;
+    [[nodiscard]] bool port_is_active() const { return adapter_.port().settings().state == PortState::active; }
+
     void get_context(UverbsCommand& command);
     void query_device(UverbsCommand& command);
     void query_port(UverbsCommand& command);
@@ -61,6 +64,7 @@ private:
 
     // Each may use those above it.
     Adapter& adapter_;
+    bool was_active_ = port_is_active();
     ProcessMemory memory_;
     SharedFile file_;
     std::optional<EventPipe> async_events_;

@@ -4,6 +4,9 @@
 #include <algorithm>
 
 #include "control/host/system_error.h"
+#include "dataplane/adapter/roce_adapter.h"
+#include "dataplane/engine/management_agent.h"
+#include "dataplane/wire/smp.h"
 
 namespace fabemu {
 namespace {
@@ -81,30 +84,33 @@ ib_uverbs_query_port_resp describe_port(const Adapter& adapter) {
     const Port& port = adapter.port();
     const PortSettings& settings = port.settings();
     const auto drops = [&](Drop reason) {
-        const auto found = port.counters().drops.find(reason);
-        return found == port.counters().drops.end()
-                   ? 0
-                   : static_cast<uint32_t>(std::min<uint64_t>(found->second, UINT16_MAX));
+        return static_cast<uint32_t>(std::min<uint64_t>(port.counters().dropped(reason), UINT16_MAX));
     };
     ib_uverbs_query_port_resp info{};
     info.port_cap_flags = adapter.capabilities();
     info.max_msg_sz = kMaxMessageSize;
     info.bad_pkey_cntr = drops(Drop::wrong_pkey);
     info.qkey_viol_cntr = drops(Drop::wrong_qkey);
-    info.gid_tbl_len = 1;
+    info.gid_tbl_len = static_cast<uint32_t>(adapter.gids().size());
     info.pkey_tbl_len = 1;
     info.lid = raw(settings.lid);
     info.sm_lid = raw(settings.sm_lid);
     info.state = raw(settings.state);
     info.max_mtu = mtu_code(port.link().mtu);
     info.active_mtu = mtu_code(settings.mtu);
-    info.max_vl_num = wire::port_info::vls_code(port.vl_cap());
+    info.max_vl_num = wire::port_info::vls_code(adapter.is_ethernet() ? 1 : port.vl_cap());
     info.subnet_timeout = settings.subnet_timeout;
     info.active_width = port.link().speed.width->code;
     info.active_speed = port.link().speed.lane->verbs_code;
-    info.phys_state = settings.state == PortState::down ? wire::port_info::kPolling : wire::port_info::kLinkUp;
-    info.link_layer = IBV_LINK_LAYER_INFINIBAND;
+    const uint8_t without_link = adapter.is_ethernet() ? wire::port_info::kDisabled : wire::port_info::kPolling;
+    info.phys_state = port.is_up() ? wire::port_info::kLinkUp : without_link;
+    info.link_layer = adapter.is_ethernet() ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND;
+    info.flags = adapter.is_ethernet() ? IBV_QPF_GRH_REQUIRED : 0;
     return info;
+}
+
+void apply_route(const Adapter& adapter, ibv_ah_attr& address) {
+    if (adapter.is_ethernet()) address.grh.hop_limit = kDefaultTtl;
 }
 
 ibv_ah_attr to_verbs(const ib_uverbs_ah_attr& address) {

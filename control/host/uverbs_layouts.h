@@ -30,6 +30,10 @@ void copy_capacity(auto& to, const auto& from) {
 ib_uverbs_query_device_resp describe_device(const Adapter& adapter);
 ib_uverbs_query_port_resp describe_port(const Adapter& adapter);
 
+/// On Ethernet the kernel takes the hop limit from its route. That is how ibv_rc_pingpong, which asks for 1, crosses
+/// routers.
+void apply_route(const Adapter& adapter, ibv_ah_attr& address);
+
 ibv_ah_attr to_verbs(const ib_uverbs_ah_attr& address);
 
 /// Throws EINVAL for a state or an MTU that does not exist.

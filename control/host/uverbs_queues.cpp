@@ -91,8 +91,9 @@ void UverbsDevice::query_qp(UverbsCommand& command) {
 
 void UverbsDevice::modify_qp(UverbsCommand& command) {
     const auto request = command.request<ib_uverbs_modify_qp>();
-    if (const int error = queue_pairs_.at(request.qp_handle)->modify(to_verbs(request), request.attr_mask))
-        throw_errno(error);
+    ibv_qp_attr attributes = to_verbs(request);
+    apply_route(adapter_, attributes.ah_attr);
+    if (const int error = queue_pairs_.at(request.qp_handle)->modify(attributes, request.attr_mask)) throw_errno(error);
 }
 
 void UverbsDevice::destroy_qp(UverbsCommand& command) {

@@ -1,101 +1,87 @@
-// An output is stuck if it lacks credits, none are on their way, and all that fills the buffer beyond it waits at
-// outputs that are stuck too. Outputs that fail the last test are struck out until none does.
+// An output is stuck if flow control stops it, nothing on its cable will change that, and all that fills the buffer
+// beyond it waits at outputs that are stuck too. Outputs that fail the last test are struck out until none does.
 #include "control/insight/deadlock.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace fabemu {
 namespace {
 
-struct Output {
-    NodeId node;
-    PortNumber port;
-    Vl vl;
+/// For each output, those at which the packets in the buffer beyond it wait.
+using Stuck = std::map<Output, std::vector<Output>>;
 
-    auto operator<=>(const Output&) const = default;
-};
-
-struct Blocked {
-    const IbSwitch* owner;
-    const IbSwitch* next;
-    const IbPort* input;  // at the far end
-    std::vector<Output> waits_for;
-};
-
-std::map<Output, Blocked> outputs_without_credit(const std::vector<std::unique_ptr<IbSwitch>>& switches) {
-    std::map<Output, Blocked> blocked;
-    for (const auto& owner : switches) {
+Stuck blocked_outputs(const FabricState& fabric) {
+    Stuck stuck;
+    for (const auto& owner : fabric.switches) {
         for (PortNumber number = 1; number <= owner->port_count(); ++number) {
-            for (unsigned rest = owner->queues().waiting(number); rest != 0; rest &= rest - 1) {
-                const auto vl = static_cast<Vl>(std::countr_zero(rest));
-                const IbPort& port = owner->port(number);
-                if (port.credits(vl).available() >= owner->queues().head(number, vl).blocks()) continue;
-                const auto* next = dynamic_cast<const IbSwitch*>(&port.peer()->node());
-                if (next == nullptr) continue;
-                const IbPort& input = next->port(port.peer()->number());
-                if (port.credits(vl).settled_with(input.credits(vl), input.buffer_blocks())) {
-                    blocked[{owner->id(), number, vl}] = {owner.get(), next, &input, {}};
-                }
-            }
+            for_each_lane(owner->waiting(number), [&](Vl lane) {
+                const Port& port = owner->port(number);
+                if (port.stays_blocked(lane, owner->head(number, lane)) && switch_of(*port.peer()) != nullptr)
+                    stuck[{&port, lane}];
+            });
         }
     }
-    return blocked;
+    return stuck;
 }
 
 /// Notes where the far buffer's packets wait. False unless that accounts for all of them.
-bool is_held_by(const std::map<Output, Blocked>& blocked, Vl vl, Blocked& entry) {
-    entry.waits_for.clear();
-    uint32_t held = 0;
-    const NodeId node = entry.next->id();
-    for (auto it = blocked.lower_bound({node, 0, 0}); it != blocked.end() && it->first.node == node; ++it) {
-        const uint32_t before = held;
-        entry.next->queues().for_each(it->first.port, it->first.vl, [&](const Packet& packet) {
-            if (packet.ingress == entry.input->number() && packet.ingress_vl == vl) held += packet.blocks();
+bool is_held_by(const Stuck& stuck, const Output& output, std::vector<Output>& waits_for) {
+    waits_for.clear();
+    const Port& input = *output.port->peer();
+    Switch& next = *switch_of(input);
+    uint64_t held = 0;
+    for (auto it = stuck.lower_bound({&next.port(0), 0}); it != stuck.end() && &it->first.port->node() == &next; ++it) {
+        const uint64_t before = held;
+        next.for_each_waiting(it->first.port->number(), it->first.lane, [&](const Packet& packet) {
+            if (packet.ingress == input.number() && packet.ingress_vl == output.lane) held += input.room_for(packet);
         });
-        if (held != before) entry.waits_for.push_back(it->first);
+        if (held != before) waits_for.push_back(it->first);
     }
-    return held != 0 && held == entry.input->credits(vl).buffered();
+    return held != 0 && held == input.buffered(output.lane);
 }
 
-Finding describe(const std::map<Output, Blocked>& blocked, std::vector<Output> cycle) {
+Observation describe(const FabricState& fabric, std::vector<Output> cycle) {
     std::rotate(cycle.begin(), std::min_element(cycle.begin(), cycle.end()), cycle.end());
     Finding finding{Finding::Kind::deadlock};
     std::vector<std::string> steps;
     for (const Output& output : cycle) {
-        finding.nodes.push_back(blocked.at(output).owner->name());
-        steps.push_back(fmt::format("{} port {} VL {}", finding.nodes.back(), output.port, output.vl));
+        finding.nodes.push_back(output.port->node().name());
+        steps.push_back(fmt::format("{} port {} {} {}", finding.nodes.back(), output.port->number(), fabric.lane_word(),
+                                    output.lane));
     }
     finding.message =
-        fmt::format("each of these outputs waits for credits from a buffer that only the next can drain: {}",
-                    fmt::join(steps, " -> "));
-    return finding;
+        fmt::format("each of these outputs {} a buffer that only the next can drain: {}",
+                    fabric.is_ethernet() ? "is paused by" : "waits for credits from", fmt::join(steps, " -> "));
+    std::string subject = finding.message;
+    return {std::move(finding), std::move(subject)};
 }
 
 }  // namespace
 
-std::vector<Finding> find_deadlocks(const std::vector<std::unique_ptr<IbSwitch>>& switches) {
-    auto blocked = outputs_without_credit(switches);
-    for (size_t before = 0; before != blocked.size();) {
-        before = blocked.size();
-        for (auto it = blocked.begin(); it != blocked.end();) {
-            it = is_held_by(blocked, it->first.vl, it->second) ? std::next(it) : blocked.erase(it);
+std::vector<Observation> find_deadlocks(const FabricState& fabric) {
+    Stuck stuck = blocked_outputs(fabric);
+    for (size_t before = 0; before != stuck.size();) {
+        before = stuck.size();
+        for (auto it = stuck.begin(); it != stuck.end();) {
+            it = is_held_by(stuck, it->first, it->second) ? std::next(it) : stuck.erase(it);
         }
     }
 
-    std::vector<Finding> findings;
-    std::map<Output, bool> visited;
-    for (const auto& entry : blocked) {
+    std::vector<Observation> found;
+    std::set<Output> visited;
+    for (const auto& entry : stuck) {
         std::vector<Output> path;
         Output at = entry.first;
-        for (; !std::exchange(visited[at], true); at = blocked.at(at).waits_for.front()) path.push_back(at);
+        for (; visited.insert(at).second; at = stuck.at(at).front()) path.push_back(at);
         if (const auto start = std::find(path.begin(), path.end(), at); start != path.end()) {
-            findings.push_back(describe(blocked, {start, path.end()}));
+            found.push_back(describe(fabric, {start, path.end()}));
         }
     }
-    return findings;
+    return found;
 }
 
 }  // namespace fabemu

@@ -1,12 +1,12 @@
-// Finds buffers that wait for each other, from nothing but the switches' queues and credits.
+// Finds buffers that wait for each other, from nothing but the switches' queues and their credits or pauses.
 #pragma once
 
-#include "control/insight/finding.h"
-#include "dataplane/switch/ib_switch.h"
+#include "control/insight/fabric_state.h"
+#include "control/insight/finding_log.h"
 
 namespace fabemu {
 
-/// A finding for each circle of outputs that nothing but a timer can move again.
-std::vector<Finding> find_deadlocks(const std::vector<std::unique_ptr<IbSwitch>>& switches);
+/// One for each circle of outputs that nothing but a timer can move again.
+std::vector<Observation> find_deadlocks(const FabricState& fabric);
 
 }  // namespace fabemu

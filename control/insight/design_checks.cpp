@@ -1,4 +1,4 @@
-// Reachability, credit loops, cables too long for their buffers, and lanes that never get a turn.
+// Reachability, credit loops, cables too long for their credits or headroom, and lanes that never get a turn.
 #include "control/insight/design_checks.h"
 
 #include <fmt/format.h>
@@ -19,16 +19,46 @@ std::vector<std::string> names_of(const Graph& graph, const std::vector<NodeInde
     return names;
 }
 
-void check_credit_loop(const Graph& graph, const Routes& routes, std::vector<Finding>& findings) {
-    std::vector<NodeIndex> loop;
-    for (const Endpoint& output : find_credit_loop(graph, routes)) loop.push_back(output.node);
-    if (loop.empty()) return;
-    const auto names = names_of(graph, loop);
-    findings.push_back({Finding::Kind::credit_loop,
-                        fmt::format("{} routes let the buffers of {} -> {} wait for each other, which can deadlock; "
-                                    "set ib.routing to auto or updn",
-                                    kRoutingEngineNames[raw(routes.engine)], fmt::join(names, " -> "), names.front()),
-                        names});
+void note_loop(const Scenario& scenario, RoutingEngine engine, const std::vector<Endpoint>& outputs,
+               std::vector<Finding>& findings) {
+    if (outputs.empty()) return;
+    std::vector<std::string> names;
+    names.reserve(outputs.size());
+    for (const Endpoint& output : outputs) names.push_back(scenario.graph[output.node].name);
+    findings.push_back(
+        {Finding::Kind::credit_loop,
+         fmt::format("{} routes let the buffers of {} -> {} wait for each other, which can deadlock; set {}",
+                     kRoutingEngineNames[raw(engine)], fmt::join(names, " -> "), names.front(),
+                     scenario.mode == Mode::ib ? "ib.routing to auto or updn" : "roce.routing to updn"),
+         names});
+}
+
+Time round_trip_of(const Scenario& scenario, const Link& link) {
+    Time time = 2 * link.spec.delay;
+    for (const Endpoint& end : {link.a, link.b}) {
+        if (scenario.graph[end.node].is_switch) time += scenario.switch_latency;
+    }
+    return time;
+}
+
+void check_headroom(const Scenario& scenario, std::vector<Finding>& findings) {
+    const std::optional<Bytes> given = scenario.roce.switches.buffer.headroom;
+    const Graph& graph = scenario.graph;
+    const Link* worst = nullptr;
+    Bytes most = given.value_or(Bytes{UINT64_MAX});
+    for (const Link& link : graph.links()) {
+        const Bytes needed = headroom_needed(link.spec, round_trip_of(scenario, link));
+        if (needed <= most || !(graph[link.a.node].is_switch || graph[link.b.node].is_switch)) continue;
+        most = needed;
+        worst = &link;
+    }
+    if (worst == nullptr) return;
+    const auto ends = names_of(graph, {worst->a.node, worst->b.node});
+    findings.push_back({Finding::Kind::short_headroom,
+                        fmt::format("roce.headroom is {}, but up to {} can arrive between {} and {} after a pause is "
+                                    "due, so lossless traffic can be dropped; raise it, or set it to auto",
+                                    format_size(given->count), format_size(most.count), ends[0], ends[1]),
+                        ends});
 }
 
 /// The most that one VL carries over a link: the whole packets that its credits cover, each round trip.
@@ -37,11 +67,9 @@ double credit_limit_gbps(const Scenario& scenario, const Link& link) {
     headers.bth.opcode = IBV_OPCODE_RC_RDMA_WRITE_MIDDLE;
     const uint32_t frame = headers.frame_size(link.spec.mtu);
     const uint64_t packets =
-        std::min<uint64_t>(scenario.buffers.each.count / wire::kBlockSize, kMaxCredits) / wire::blocks_of(frame);
-    Time round_trip = 2 * link.spec.delay + link.spec.speed.rate.time_for(frame + wire::kFlowControlSize);
-    for (const Endpoint& end : {link.a, link.b}) {
-        if (scenario.graph[end.node].is_switch) round_trip += scenario.switch_latency;
-    }
+        std::min<uint64_t>(scenario.ib.buffers.each.count / wire::kBlockSize, kMaxCredits) / wire::blocks_of(frame);
+    const Time round_trip =
+        round_trip_of(scenario, link) + link.spec.speed.rate.time_for(frame + wire::kFlowControlSize);
     return static_cast<double>(packets * frame * 8) / in_microseconds(round_trip) / 1e3;
 }
 
@@ -58,7 +86,7 @@ void check_credits(const Scenario& scenario, std::vector<Finding>& findings) {
     }
     if (worst == nullptr) return;
     const auto ends = names_of(scenario.graph, {worst->a.node, worst->b.node});
-    const bool at_ceiling = scenario.buffers.each.count >= uint64_t{kMaxCredits} * wire::kBlockSize;
+    const bool at_ceiling = scenario.ib.buffers.each.count >= uint64_t{kMaxCredits} * wire::kBlockSize;
     findings.push_back(
         {Finding::Kind::credit_limited,
          fmt::format(
@@ -85,37 +113,44 @@ void check_lanes(const SubnetPolicy& policy, std::vector<Finding>& findings) {
 
 }  // namespace
 
-std::string list_names(const Graph& graph, const std::vector<NodeIndex>& nodes) {
-    constexpr size_t kShown = 6;
-    auto names = names_of(graph, nodes);
-    names.resize(std::min(names.size(), kShown));
-    return fmt::format("{}{}", fmt::join(names, ", "),
-                       nodes.size() > kShown ? fmt::format(" and {} more", nodes.size() - kShown) : "");
+std::optional<Finding> find_unreachable(const Scenario& scenario) {
+    const Graph& graph = scenario.graph;
+    const NodeIndex first = graph.adapters().front();
+    if (const auto names = names_of(graph, graph.unreachable_from(first)); !names.empty()) {
+        return Finding{Finding::Kind::unreachable,
+                       fmt::format("{} cannot reach {}: no cables lead there", graph[first].name, list_some(names)),
+                       names};
+    }
+    if (scenario.mode != Mode::ib || !scenario.ib.embedded_manager) return std::nullopt;
+    const auto names = names_of(graph, graph.unreachable_from(first, wire::smp::kMaxHops));
+    if (names.empty()) return std::nullopt;
+    return Finding{Finding::Kind::unreachable,
+                   fmt::format("the subnet manager on {} cannot reach {}: a directed route has at most {} hops",
+                               graph[first].name, list_some(names), wire::smp::kMaxHops),
+                   names};
 }
 
 DesignReport check_design(const Scenario& scenario) {
     const Graph& graph = scenario.graph;
     DesignReport report;
-    const NodeIndex first = graph.adapters().front();
-    if (const auto cut_off = graph.unreachable_from(first); !cut_off.empty()) {
-        report.findings.push_back(
-            {Finding::Kind::unreachable,
-             fmt::format("no path leads from {} to {}", graph[first].name, list_names(graph, cut_off)),
-             names_of(graph, cut_off)});
-    } else if (scenario.embedded_manager) {
-        if (const auto far = graph.unreachable_from(first, wire::smp::kMaxHops); !far.empty()) {
-            report.findings.push_back(
-                {Finding::Kind::unreachable,
-                 fmt::format("the subnet manager on {} cannot reach {}: a directed route has at most {} hops",
-                             graph[first].name, list_names(graph, far), wire::smp::kMaxHops),
-                 names_of(graph, far)});
-        }
-        const Routes routes = route(graph, scenario.policy.routing);
+    if (auto unreachable = find_unreachable(scenario)) report.findings.push_back(std::move(*unreachable));
+    const bool whole = graph.unreachable_from(graph.adapters().front()).empty();
+
+    if (scenario.mode == Mode::roce) {
+        const RoutingEngine engine = scenario.roce.routing;
+        if (whole) report.routing = engine;
+        if (scenario.roce.priorities.lossless == 0) return report;
+        note_loop(scenario, engine, find_multipath_loop(graph, engine), report.findings);
+        check_headroom(scenario, report.findings);
+        return report;
+    }
+    if (whole && scenario.ib.embedded_manager) {
+        const Routes routes = route(graph, scenario.ib.policy.routing);
         report.routing = routes.engine;
-        check_credit_loop(graph, routes, report.findings);
+        note_loop(scenario, routes.engine, find_credit_loop(graph, routes), report.findings);
     }
     check_credits(scenario, report.findings);
-    if (scenario.embedded_manager) check_lanes(scenario.policy, report.findings);
+    if (scenario.ib.embedded_manager) check_lanes(scenario.ib.policy, report.findings);
     return report;
 }
 

@@ -14,7 +14,7 @@ struct DesignReport {
 /// Throws InputError if the routing engine does not fit.
 DesignReport check_design(const Scenario& scenario);
 
-/// "a, b and 3 more".
-std::string list_names(const Graph& graph, const std::vector<NodeIndex>& nodes);
+/// The nodes that no cables lead to, or that the subnet manager cannot reach.
+std::optional<Finding> find_unreachable(const Scenario& scenario);
 
 }  // namespace fabemu

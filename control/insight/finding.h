@@ -8,11 +8,23 @@
 namespace fabemu {
 
 struct Finding {
-    enum class Kind : uint8_t { unreachable, credit_loop, credit_limited, starved_lane, deadlock, retry_exceeded };
+    enum class Kind : uint8_t {
+        unreachable,
+        credit_loop,
+        credit_limited,
+        starved_lane,
+        short_headroom,
+        deadlock,
+        pause_storm,
+        credit_stall,
+        victim_flow,
+        retry_exceeded
+    };
 
     /// By Kind.
-    static constexpr std::array<std::string_view, 6> kKindNames{"unreachable",  "credit-loop", "credit-limited",
-                                                                "starved-lane", "deadlock",    "retry-exceeded"};
+    static constexpr std::array<std::string_view, 10> kKindNames{
+        "unreachable", "credit-loop", "credit-limited", "starved-lane", "short-headroom",
+        "deadlock",    "pause-storm", "credit-stall",   "victim-flow",  "retry-exceeded"};
 
     Kind kind;
     std::string message;
@@ -20,5 +32,8 @@ struct Finding {
 
     [[nodiscard]] std::string_view kind_name() const { return kKindNames.at(static_cast<size_t>(kind)); }
 };
+
+/// "a, b and 3 more".
+std::string list_some(const std::vector<std::string>& names);
 
 }  // namespace fabemu

@@ -62,6 +62,10 @@ json::array to_json(const std::vector<Finding>& findings) {
     return list;
 }
 
+json::value to_json(std::optional<RoutingEngine> routing) {
+    return routing ? json::value(kRoutingEngineNames.at(raw(*routing))) : nullptr;
+}
+
 double number_of(const json::value& value) {
     return value.to_number<double>();
 }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "control/insight/finding.h"
+#include "control/routing/routing.h"
 
 namespace fabemu {
 
@@ -15,6 +16,9 @@ namespace json = boost::json;
 std::string pretty(const json::value& value);
 
 json::array to_json(const std::vector<Finding>& findings);
+
+/// The engine's name, or null.
+json::value to_json(std::optional<RoutingEngine> routing);
 
 inline std::string text_of(const json::value& value) {
     return std::string(value.as_string());

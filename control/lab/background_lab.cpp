@@ -2,7 +2,6 @@
 #include "control/lab/background_lab.h"
 
 #include <boost/json/parse.hpp>
-#include <boost/json/serialize.hpp>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -12,23 +11,12 @@
 #include "control/host/system_error.h"
 #include "control/lab/client.h"
 #include "control/lab/lab.h"
+#include "control/lab/pipe.h"
 #include "control/lab/process.h"
 #include "control/topology/input_error.h"
 
 namespace fabemu {
 namespace {
-
-struct Pipe {
-    Pipe() {
-        std::array<int, 2> ends{};
-        checked(pipe2(ends.data(), O_CLOEXEC), "pipe");
-        reader.reset(ends[0]);
-        writer.reset(ends[1]);
-    }
-
-    UniqueFd reader;
-    UniqueFd writer;
-};
 
 /// A lab that kept a caller's pipe open would keep the caller waiting for its end.
 void close_all_but(int first, int second) {
@@ -44,16 +32,6 @@ void redirect(int stream, const std::filesystem::path& file, int flags) {
     const UniqueFd opened(
         checked(open(file.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR), "cannot open the lab's log"));
     dup2(opened.get(), stream);
-}
-
-void send_and_close(UniqueFd& pipe, const json::object& message) {
-    const std::string text = json::serialize(message);
-    for (size_t sent = 0; pipe && sent < text.size();) {
-        const ssize_t size = TEMP_FAILURE_RETRY(write(pipe.get(), &text[sent], text.size() - sent));
-        if (size < 0) break;
-        sent += size;
-    }
-    pipe.reset();
 }
 
 [[noreturn]] void become_lab(const Scenario& scenario, const std::string& name, UniqueFd report, UniqueFd owner) {
@@ -78,14 +56,6 @@ void send_and_close(UniqueFd& pipe, const json::object& message) {
         send_and_close(report, error_message(error));
         _exit(1);
     }
-}
-
-std::string read_all(int fd) {
-    std::string text;
-    std::array<char, 4096> chunk{};
-    for (ssize_t size = 0; (size = TEMP_FAILURE_RETRY(read(fd, chunk.data(), chunk.size()))) > 0;)
-        text.append(chunk.data(), size);
-    return text;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "control/host/host_files.h"
 #include "control/lab/device_server.h"
+#include "control/lab/fault_requests.h"
 #include "control/run/result.h"
 #include "control/run/run.h"
 #include "control/run/views.h"
@@ -41,9 +42,12 @@ void ControlServer::handle(const json::object& request, ControlConnection& from)
     } else if (kind == "capture") {
         Port& near =
             fabric.port(fabric.graph().cable_between(text_of(request.at("node")), text_of(request.at("peer"))));
-        from.answer(nullptr);
+        from.answer({{"is_ethernet", fabric.is_ethernet()}});
         from.start_capture(near, run_.options().epoch);
+    } else if (kind == "fault") {
+        from.answer(serve_fault_request(run_, request));
     } else if (kind == "sweep") {
+        if (fabric.is_ethernet()) throw InputError("this lab is in mode roce, which has no subnet manager");
         if (fabric.manager() == nullptr)
             throw InputError("this lab has no subnet manager: it was started with ib.sm: none");
         fabric.manager()->sweep();
@@ -67,9 +71,8 @@ json::object ControlServer::show(const std::string& what, const std::vector<std:
 }
 
 void ControlServer::prepare_host(uint32_t host) {
-    if (prepared_hosts_.contains(host)) return;
-    write_host_tree(claim_.folder(), run_.fabric(), run_.fabric().graph().hosts()[host]);
-    prepared_hosts_.insert(host);
+    std::shared_ptr<HostTree>& tree = host_trees_[host];
+    if (!tree) tree = std::make_shared<HostTree>(claim_.folder(), run_.fabric(), run_.fabric().graph().hosts()[host]);
 }
 
 void ControlServer::enter(const std::string& host, pid_t pid) {
@@ -91,23 +94,22 @@ json::object ControlServer::status() const {
         regions += fabric.adapter(node).regions().size();
     }
     const SubnetManager* manager = fabric.manager();
-    json::object status{
-        {"name", claim_.name()},
-        {"spec", run_.scenario().name},
-        {"mode", "ib"},
-        {"pid", getpid()},
-        {"switches", graph.switches().size()},
-        {"hosts", graph.hosts().size()},
-        {"links", graph.links().size()},
-        {"routing", manager != nullptr ? json::value(kRoutingEngineNames[raw(manager->routing())]) : nullptr},
-        {"smps", manager != nullptr ? manager->smps_sent() : 0},
-        {"open_devices", devices_.open_devices()},
-        {"queue_pairs", queue_pairs},
-        {"memory_regions", regions},
-        {"uptime_s", std::chrono::duration<double>(WallClock::now() - started_).count()},
-        {"fabric_time_us", in_microseconds(run_.now() - run_.zero())},
-        {"lag_us", in_microseconds(loop_.clock().lost())},
-        {"slowdown", loop_.clock().slowdown()}};
+    json::object status{{"name", claim_.name()},
+                        {"spec", run_.scenario().name},
+                        {"mode", name_of(run_.scenario().mode)},
+                        {"pid", getpid()},
+                        {"switches", graph.switches().size()},
+                        {"hosts", graph.hosts().size()},
+                        {"links", graph.links().size()},
+                        {"routing", to_json(fabric.routing())},
+                        {"smps", manager != nullptr ? manager->smps_sent() : 0},
+                        {"open_devices", devices_.open_devices()},
+                        {"queue_pairs", queue_pairs},
+                        {"memory_regions", regions},
+                        {"uptime_s", std::chrono::duration<double>(WallClock::now() - started_).count()},
+                        {"fabric_time_us", in_microseconds(run_.now() - run_.zero())},
+                        {"lag_us", in_microseconds(loop_.clock().lost())},
+                        {"slowdown", loop_.clock().slowdown()}};
     status["findings"] = to_json(run_.findings());
     return status;
 }

@@ -1,7 +1,7 @@
 // What a lab does for commands.
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "control/lab/control_connection.h"
 #include "control/lab/lab_folder.h"
@@ -10,6 +10,7 @@
 namespace fabemu {
 
 class DeviceServer;
+class HostTree;
 class PacedLoop;
 class Run;
 
@@ -47,7 +48,7 @@ private:
     PacedLoop& loop_;
     const DeviceServer& devices_;
     WallClock::time_point started_ = WallClock::now();
-    std::set<uint32_t> prepared_hosts_;
+    std::map<uint32_t, std::shared_ptr<HostTree>> host_trees_;
     std::vector<ProcessIdentity> programs_;
     size_t prune_programs_at_ = 0;
     std::vector<std::shared_ptr<ControlConnection>> connections_;

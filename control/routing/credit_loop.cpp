@@ -5,7 +5,7 @@
 #include <bitset>
 #include <utility>
 
-#include "control/routing/switch_graph.h"
+#include "control/routing/multipath.h"
 
 namespace fabemu {
 namespace {
@@ -17,8 +17,12 @@ struct Channel {
 
 class Dependencies {
 public:
-    Dependencies(const Graph& graph, const Routes& routes) : graph_(graph), channels_(graph.size()) {
+    explicit Dependencies(const Graph& graph) : graph_(graph), channels_(graph.size()) {
         for (const NodeIndex index : graph.switches()) channels_[index].resize(graph[index].peers.size());
+    }
+
+    void add(const Routes& routes) {
+        const Graph& graph = graph_;
         const SwitchGraph switches(graph);
         std::vector<NodeIndex> walked_for(graph.size(), static_cast<NodeIndex>(graph.size()));
         for (const NodeIndex destination : graph.adapters()) {
@@ -36,6 +40,35 @@ public:
         }
     }
 
+    /// The ways from every leaf to one destination.
+    void add(const SwitchGraph& switches, const NextHops& next) {
+        std::vector<std::bitset<kMaxPorts + 1>> onward(switches.size());
+        for (SwitchId at = 0; at < switches.size(); ++at) {
+            for (const Hop& hop : next[at]) onward[at].set(hop.port);
+        }
+        std::vector<bool> seen(switches.size());
+        for (std::vector<SwitchId> open = switches.leaves(); !open.empty();) {
+            const SwitchId at = open.back();
+            open.pop_back();
+            if (seen[at]) continue;
+            seen[at] = true;
+            for (const Hop& hop : next[at]) {
+                channels_[graph_.switches()[at]][hop.port].waits_for |= onward[hop.to];
+                open.push_back(hop.to);
+            }
+        }
+    }
+
+    std::vector<Endpoint> find_cycle() {
+        for (const NodeIndex index : graph_.switches()) {
+            for (PortNumber port = 1; port <= graph_[index].port_count(); ++port) {
+                if (auto cycle = cycle_from({index, port}); !cycle.empty()) return cycle;
+            }
+        }
+        return {};
+    }
+
+private:
     /// Depth first, on a stack of its own, since a path can be as long as the fabric has cables.
     std::vector<Endpoint> cycle_from(Endpoint start) {
         std::vector<Endpoint> path{start};
@@ -57,7 +90,6 @@ public:
         return {};
     }
 
-private:
     Channel& channel(Endpoint output) { return channels_[output.node][output.port]; }
     [[nodiscard]] NodeIndex beyond(Endpoint output) const { return graph_[output.node].peers[output.port]->node; }
 
@@ -68,13 +100,17 @@ private:
 }  // namespace
 
 std::vector<Endpoint> find_credit_loop(const Graph& graph, const Routes& routes) {
-    Dependencies dependencies(graph, routes);
-    for (const NodeIndex index : graph.switches()) {
-        for (PortNumber port = 1; port <= graph[index].port_count(); ++port) {
-            if (auto cycle = dependencies.cycle_from({index, port}); !cycle.empty()) return cycle;
-        }
-    }
-    return {};
+    Dependencies dependencies(graph);
+    dependencies.add(routes);
+    return dependencies.find_cycle();
+}
+
+std::vector<Endpoint> find_multipath_loop(const Graph& graph, RoutingEngine engine) {
+    const SwitchGraph switches(graph);
+    const Multipath paths(switches, engine);
+    Dependencies dependencies(graph);
+    for (const SwitchId leaf : switches.leaves()) dependencies.add(switches, paths.towards(leaf));
+    return dependencies.find_cycle();
 }
 
 }  // namespace fabemu

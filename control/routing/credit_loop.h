@@ -9,4 +9,7 @@ namespace fabemu {
 /// such circle, which proves the routes free of deadlock.
 std::vector<Endpoint> find_credit_loop(const Graph& graph, const Routes& routes);
 
+/// The same for routers, which use every next hop of minhop or updn.
+std::vector<Endpoint> find_multipath_loop(const Graph& graph, RoutingEngine engine);
+
 }  // namespace fabemu

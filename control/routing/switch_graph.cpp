@@ -30,7 +30,8 @@ bool is_nearer(const std::vector<uint32_t>& distance, SwitchId at, const Hop& ho
 
 }  // namespace
 
-SwitchGraph::SwitchGraph(const Graph& graph) : hops_(graph.switches().size()), adapters_(hops_.size()) {
+SwitchGraph::SwitchGraph(const Graph& graph, const std::function<bool(SwitchId, PortNumber)>& is_up)
+    : hops_(graph.switches().size()), adapters_(hops_.size()) {
     for (SwitchId at = 0; at < size(); ++at) {
         const GraphNode& node = graph[graph.switches()[at]];
         for (PortNumber port = 1; port <= node.port_count(); ++port) {
@@ -38,7 +39,7 @@ SwitchGraph::SwitchGraph(const Graph& graph) : hops_(graph.switches().size()), a
             if (!peer) continue;
             if (!graph[peer->node].is_switch) {
                 adapters_[at].push_back({port, peer->node});
-            } else if (graph[peer->node].ordinal != at) {
+            } else if (graph[peer->node].ordinal != at && (!is_up || is_up(at, port))) {
                 hops_[at].push_back({port, peer->port, graph[peer->node].ordinal});
             }
         }
@@ -48,6 +49,25 @@ SwitchGraph::SwitchGraph(const Graph& graph) : hops_(graph.switches().size()), a
 
 std::vector<uint32_t> SwitchGraph::distances(const std::vector<SwitchId>& starts) const {
     return search(*this, starts, [](SwitchId /*at*/, const Hop& /*hop*/) { return true; });
+}
+
+// With a single root every switch can go up to it, so everything is reached. With a leaf as that root, a Clos network
+// also keeps all its shortest paths between leaves, where a spine as the root would get all the traffic.
+std::vector<uint32_t> SwitchGraph::depths_below_central_leaf() const {
+    std::vector<uint32_t> best(size());
+    std::vector<uint32_t> least(size(), kUnreachable);
+    for (const SwitchId root : leaves_) {
+        const auto depths = distances({root});
+        uint32_t deepest = 0;
+        for (const uint32_t depth : depths) deepest = std::max(deepest, depth == kUnreachable ? 0 : depth);
+        if (deepest >= least[root]) continue;
+        for (SwitchId at = 0; at < size(); ++at) {
+            if (depths[at] == kUnreachable) continue;
+            best[at] = depths[at];
+            least[at] = deepest;
+        }
+    }
+    return best;
 }
 
 NextHops SwitchGraph::shortest_paths(SwitchId destination) const {

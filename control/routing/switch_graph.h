@@ -1,6 +1,7 @@
 // The switches of a graph and the cables between them, and the next hops that routing engines choose among.
 #pragma once
 
+#include <functional>
 #include <limits>
 
 #include "control/topology/graph.h"
@@ -28,7 +29,8 @@ public:
         NodeIndex adapter;
     };
 
-    explicit SwitchGraph(const Graph& graph);
+    /// Leaves out the cables between switches that `is_up`, if given, denies.
+    explicit SwitchGraph(const Graph& graph, const std::function<bool(SwitchId, PortNumber)>& is_up = {});
 
     [[nodiscard]] SwitchId size() const { return static_cast<SwitchId>(hops_.size()); }
     [[nodiscard]] const std::vector<Hop>& hops(SwitchId at) const { return hops_[at]; }
@@ -39,6 +41,9 @@ public:
 
     /// Hops from the nearest of `starts`.
     [[nodiscard]] std::vector<uint32_t> distances(const std::vector<SwitchId>& starts) const;
+
+    /// Hops from the root of up/down routing. Each piece of a fabric that has come apart has its own.
+    [[nodiscard]] std::vector<uint32_t> depths_below_central_leaf() const;
 
     [[nodiscard]] NextHops shortest_paths(SwitchId destination) const;
 

@@ -30,8 +30,6 @@ json::value count_drops(const json::object& drops, std::string_view reason) {
 }
 
 json::value count_findings(const json::array& findings, std::string_view kind) {
-    if (kind == "pause-storm" || kind == "victim-flow")
-        throw InputError("this version of fabemu does not look for a {}", kind);
     if (!kind.empty()) require_known("kind of finding", kind, {Finding::kKindNames.begin(), Finding::kKindNames.end()});
     return std::count_if(findings.begin(), findings.end(), [&](const json::value& finding) {
         return kind.empty() || text_of(finding.at("kind")) == kind;
@@ -92,6 +90,7 @@ bool compare(const json::value& value, const Expectation& expectation) {
         if (wanted.size() > 1 && wanted.front() == wanted.back() && (wanted.front() == '"' || wanted.front() == '\'')) {
             wanted = wanted.substr(1, wanted.size() - 2);
         }
+        if (expectation.path.ends_with(".state")) require_known("state", wanted, {"waiting", "active", "over"});
         if (value.is_bool()) require_known("value", wanted, {"true", "false"});
         if (expectation.path.ends_with(".status")) require_known("status", wanted, {"done", "running", "failed"});
         return as_wanted(value.is_bool() ? value.get_bool() == (wanted == "true") : text_of(value) == wanted);

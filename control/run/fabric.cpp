@@ -1,85 +1,158 @@
-// Building a fabric, bringing it up, and following its tables.
+// Building a fabric, bringing it up, and cutting its links.
 #include "control/run/fabric.h"
 
 #include <algorithm>
 #include <unordered_set>
 
 #include "control/insight/design_checks.h"
+#include "control/sm/route_controller.h"
 #include "control/topology/input_error.h"
 
 namespace fabemu {
+namespace {
+
+std::vector<Station> neighbours_of(const Graph& graph, NodeIndex adapter) {
+    const GraphNode& far = graph[graph.far_end({adapter, 1}).node];
+    if (!far.is_switch) return {station_of(far)};
+    std::vector<Station> stations;
+    for (const auto& peer : far.peers) {
+        if (peer && !graph[peer->node].is_switch) stations.push_back(station_of(graph[peer->node]));
+    }
+    return stations;
+}
+
+}  // namespace
 
 Fabric::Fabric(const Scenario& scenario, BufferPool& buffers) : scenario_(scenario), engine_(buffers) {
+    is_ethernet() ? build_ethernet() : build_infiniband();
+    for (const Link& link : graph().links()) {
+        Port::connect(port(link.a), port(link.b), link.spec);
+        mixed_mtus_ = mixed_mtus_ || link.spec.mtu != graph().links().front().spec.mtu;
+    }
+}
+
+void Fabric::build_infiniband() {
+    const IbSettings& ib = scenario_.ib;
     for (NodeIndex index = 0; index < graph().size(); ++index) {
         const GraphNode& node = graph()[index];
         const NodeIdentity identity{node.name, node.guid};
         if (node.is_switch) {
-            switches_.push_back(std::make_unique<IbSwitch>(engine_, identity, node.port_count(),
-                                                           scenario.switch_latency, scenario.buffers));
+            auto made =
+                std::make_unique<IbSwitch>(engine_, identity, node.port_count(), scenario_.switch_latency, ib.buffers);
+            if (ib.congestion_control)
+                made->enable_marking(ib.marking, {scenario_.seed, kFirstSwitchStream + node.ordinal});
+            nodes_.switches.push_back(std::move(made));
         } else {
-            adapters_.push_back(std::make_unique<Adapter>(engine_, identity, scenario.buffers));
+            auto made =
+                std::make_unique<IbAdapter>(engine_, identity, ib.buffers, ib.congestion_control ? &ib.table : nullptr);
+            if (ib.embedded_manager && node.ordinal == 0) manager_ = std::make_unique<SubnetManager>(*made, ib.policy);
+            nodes_.adapters.push_back(std::move(made));
         }
     }
-    for (const Link& link : graph().links()) Port::connect(port(link.a), port(link.b), link.spec);
-    if (scenario.embedded_manager) manager_ = std::make_unique<SubnetManager>(*adapters_.front(), scenario.policy);
+}
+
+void Fabric::build_ethernet() {
+    const RoceSettings& roce = scenario_.roce;
+    std::vector<const LinkSpec*> link_of(graph().size());
+    for (const Link& link : graph().links()) link_of[link.a.node] = link_of[link.b.node] = &link.spec;
+    const std::unordered_set<NodeIndex> without_ecn(roce.without_ecn.begin(), roce.without_ecn.end());
+
+    for (NodeIndex index = 0; index < graph().size(); ++index) {
+        const GraphNode& node = graph()[index];
+        const NodeIdentity identity{node.name, node.guid};
+        if (node.is_switch) {
+            const RoceSwitch::Parts parts{node.port_count(), scenario_.switch_latency, make_mac(true, node.ordinal + 1),
+                                          roce.priorities, roce.switches};
+            nodes_.switches.push_back(std::make_unique<RoceSwitch>(
+                engine_, identity, parts, Random(scenario_.seed, kFirstSwitchStream + node.ordinal)));
+        } else {
+            const RoceAdapter::Parts parts{station_of(node), *link_of[index],
+                                           roce.dcqcn && !without_ecn.contains(index), roce.priorities, roce.adapters};
+            auto made = std::make_unique<RoceAdapter>(engine_, identity, parts);
+            made->set_neighbours(neighbours_of(graph(), index));
+            nodes_.adapters.push_back(std::move(made));
+        }
+    }
 }
 
 void Fabric::bring_up() {
-    for (const Link& link : graph().links()) {
-        port(link.a).train();
-        port(link.b).train();
+    if (is_ethernet() || manager_) {
+        if (const auto problem = find_unreachable(scenario_))
+            throw InputError("{}: {}", scenario_.name, problem->message);
     }
+    for (const Link& link : graph().links()) port(link.a).bring_link_up();
+    if (is_ethernet()) converge();
     if (manager_) manager_->sweep();
     while ((!manager_ || manager_->sweeping()) && engine_.step()) {
     }
-    if (!manager_) return;
-
-    std::unordered_set<Guid> found;
-    for (NodeIndex index = 0; index < manager_->discovered().size(); ++index)
-        found.insert(manager_->discovered()[index].guid);
-    std::vector<NodeIndex> missed;
-    for (NodeIndex index = 0; index < graph().size(); ++index) {
-        if (!found.contains(graph()[index].guid)) missed.push_back(index);
-    }
-    if (!missed.empty()) {
-        const bool connected = graph().unreachable_from(graph().adapters().front()).empty();
-        std::string why = connected ? "a directed route has at most 63 hops" : "no cables lead there";
-        if (connected && !manager_->failures().empty()) why = manager_->failures().front();
-        throw InputError("{}: the subnet manager on {} cannot reach {}: {}", scenario_.name, adapters_.front()->name(),
-                         list_names(graph(), missed), why);
-    }
-    if (!manager_->failures().empty()) throw InputError("{}: {}", scenario_.name, manager_->failures().front());
+    if (manager_ && !manager_->failures().empty())
+        throw InputError("{}: {}", scenario_.name, manager_->failures().front());
 }
 
-IbPort& Fabric::port(Endpoint end) const {
+std::optional<RoutingEngine> Fabric::routing() const {
+    if (is_ethernet()) return scenario_.roce.routing;
+    return manager_ ? std::optional(manager_->routing()) : std::nullopt;
+}
+
+Port& Fabric::port(Endpoint end) const {
     return graph()[end.node].is_switch ? switch_at(end.node).port(end.port) : adapter(end.node).port();
 }
 
-Lid Fabric::lid(NodeIndex node) const {
-    return port({node, 0}).settings().lid;
+uint32_t Fabric::address_of(NodeIndex node) const {
+    if (!is_ethernet()) return raw(lid(node));
+    return graph()[node].is_switch ? 0 : raw(station_of(graph()[node]));
 }
 
-Fabric::Path Fabric::trace(NodeIndex from, NodeIndex to) const {
-    Path path;
-    NodeIndex at = from;
-    while (at != to && path.outputs.size() <= switches_.size()) {
-        const GraphNode& node = graph()[at];
-        if (!node.is_switch && at != from) break;
-        const PortNumber output = node.is_switch ? switch_at(at).table().lookup(lid(to)) : 1;
-        if (output > node.port_count() || !node.peers[output]) break;
-        path.outputs.push_back({at, output});
-        at = node.peers[output]->node;
+uint32_t Fabric::least_mtu(NodeIndex from, NodeIndex to) const {
+    uint32_t mtu = kMaxMtu;
+    std::unordered_set<NodeIndex> seen;
+    for (std::vector<Endpoint> outputs{{from, 1}}; !outputs.empty();) {
+        const Endpoint output = outputs.back();
+        outputs.pop_back();
+        mtu = std::min<uint32_t>(mtu, port(output).settings().mtu);
+        const NodeIndex next = graph().far_end(output).node;
+        if (!mixed_mtus_ || !graph()[next].is_switch || !seen.insert(next).second) continue;
+        for (const PortNumber way : switch_at(next).ways_to(address_of(to))) outputs.push_back({next, way});
     }
-    path.arrives = at == to;
-    return path;
+    return mtu;
 }
 
 uint32_t Fabric::path_mtu(NodeIndex a, NodeIndex b) const {
-    uint32_t mtu = kMaxMtu;
-    for (const Path& path : {trace(a, b), trace(b, a)}) {
-        for (const Endpoint& output : path.outputs) mtu = std::min<uint32_t>(mtu, port(output).settings().mtu);
-    }
-    return mtu;
+    return std::min(least_mtu(a, b), least_mtu(b, a));
+}
+
+void Fabric::cut(Endpoint end) {
+    if (cuts_[std::min(end, graph().far_end(end))]++ != 0) return;
+    port(end).take_link_down();
+    note_link_change();
+}
+
+void Fabric::mend(Endpoint end) {
+    if (--cuts_.at(std::min(end, graph().far_end(end))) != 0) return;
+    port(end).bring_link_up();
+    note_link_change();
+}
+
+// On InfiniBand the switches tell the manager themselves.
+void Fabric::note_link_change() {
+    if (is_ethernet()) converges_at_ = std::min(converges_at_, engine_.now() + scenario_.roce.reconvergence);
+}
+
+void Fabric::converge() {
+    converges_at_ = kNever;
+    std::vector<RoceSwitch*> switches;
+    switches.reserve(nodes_.switches.size());
+    for (const auto& each : nodes_.switches) switches.push_back(static_cast<RoceSwitch*>(each.get()));
+    program_routes(graph(), scenario_.roce.routing, switches);
+}
+
+Time Fabric::longest_pause() const {
+    Time longest{};
+    nodes_.for_each_port([&](const Port& port) {
+        if (const auto* ethernet = dynamic_cast<const EthernetPort*>(&port))
+            longest = std::max(longest, ethernet->pause_time() + port.flight());
+    });
+    return longest;
 }
 
 }  // namespace fabemu

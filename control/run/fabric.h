@@ -1,9 +1,9 @@
-// The switches, adapters and manager of a scenario, built and cabled.
+// The switches and adapters of a scenario, built and cabled, with the manager or the routes that they need.
 #pragma once
 
+#include "control/insight/fabric_state.h"
 #include "control/scenario/scenario.h"
 #include "control/sm/subnet_manager.h"
-#include "dataplane/switch/ib_switch.h"
 
 namespace fabemu {
 
@@ -13,31 +13,42 @@ public:
     Fabric(const Scenario& scenario, BufferPool& buffers);
 
     /// Trains the links and, if there is a manager, runs the engine until every port is active.
-    /// Throws InputError if the manager cannot get there.
+    /// Throws InputError if the fabric is in pieces, or the manager cannot get there.
     void bring_up();
 
     Engine& engine() { return engine_; }
     [[nodiscard]] const Engine& engine() const { return engine_; }
     [[nodiscard]] const Graph& graph() const { return scenario_.graph; }
+    [[nodiscard]] const FabricState& state() const { return nodes_; }
+    [[nodiscard]] bool is_ethernet() const { return scenario_.mode == Mode::roce; }
 
-    /// Null with `ib.sm: none`.
+    /// Null on Ethernet, and with `ib.sm: none`.
     [[nodiscard]] SubnetManager* manager() const { return manager_.get(); }
 
-    [[nodiscard]] Adapter& adapter(NodeIndex node) const { return *adapters_[graph()[node].ordinal]; }
-    [[nodiscard]] IbSwitch& switch_at(NodeIndex node) const { return *switches_[graph()[node].ordinal]; }
-    [[nodiscard]] const std::vector<std::unique_ptr<IbSwitch>>& switches() const { return switches_; }
-    [[nodiscard]] IbPort& port(Endpoint end) const;
-    [[nodiscard]] Lid lid(NodeIndex node) const;
+    /// What made the routes, if there are any.
+    [[nodiscard]] std::optional<RoutingEngine> routing() const;
 
-    /// The ports that a packet leaves by, according to the tables that the switches hold now.
-    struct Path {
-        std::vector<Endpoint> outputs;
-        bool arrives = false;
-    };
-    [[nodiscard]] Path trace(NodeIndex from, NodeIndex to) const;
+    [[nodiscard]] Adapter& adapter(NodeIndex node) const { return *nodes_.adapters[graph()[node].ordinal]; }
+    [[nodiscard]] Switch& switch_at(NodeIndex node) const { return *nodes_.switches[graph()[node].ordinal]; }
+    [[nodiscard]] Port& port(Endpoint end) const;
+    [[nodiscard]] Lid lid(NodeIndex node) const { return port({node, 0}).settings().lid; }
 
-    /// The least MTU on the way there and back.
+    /// What switches know a node by: its LID or its station. 0 if it has none.
+    [[nodiscard]] uint32_t address_of(NodeIndex node) const;
+
+    /// The least MTU on any of the ways there and back.
     [[nodiscard]] uint32_t path_mtu(NodeIndex a, NodeIndex b) const;
+
+    // A link is down while it has been cut more often than mended.
+    void cut(Endpoint end);
+    void mend(Endpoint end);
+
+    /// When an Ethernet fabric's routes catch up with its links; kNever if they have. Call `converge` then.
+    [[nodiscard]] Time converges_at() const { return converges_at_; }
+    void converge();
+
+    /// How long after the last packet has stopped a pause may still run out, and set things going again.
+    [[nodiscard]] Time longest_pause() const;
 
     template <class Visitor>
     void for_each_port(NodeIndex node, Visitor visit) const {
@@ -45,11 +56,19 @@ public:
     }
 
 private:
+    void build_infiniband();
+    void build_ethernet();
+
+    void note_link_change();
+    [[nodiscard]] uint32_t least_mtu(NodeIndex from, NodeIndex to) const;
+
     const Scenario& scenario_;
     Engine engine_;
-    std::vector<std::unique_ptr<IbSwitch>> switches_;
-    std::vector<std::unique_ptr<Adapter>> adapters_;
+    FabricState nodes_;
     std::unique_ptr<SubnetManager> manager_;
+    std::map<Endpoint, unsigned> cuts_;  // by a link's lesser end
+    Time converges_at_ = kNever;
+    bool mixed_mtus_ = false;
 };
 
 }  // namespace fabemu

@@ -9,16 +9,23 @@
 namespace fabemu {
 namespace {
 
+double rounded(double value) {
+    return std::round(value * 1e6) / 1e6;
+}
+
 json::object flow_entry(uint64_t bytes, double gbps, json::value fct_us, Flow::Status status) {
     constexpr std::array<std::string_view, 3> kStatusNames{"running", "done", "failed"};
     return {{"bytes", bytes},
-            {"gbps", std::round(gbps * 1e6) / 1e6},
+            {"gbps", rounded(gbps)},
             {"fct_us", std::move(fct_us)},
             {"status", kStatusNames[raw(status)]}};
 }
 
 struct Tally {
     uint64_t packet_hops = 0;
+    uint64_t pause_frames = 0;
+    uint64_t marked = 0;
+    uint64_t cnps = 0;
     uint64_t retransmits = 0;
     DropCounts drops;
 };
@@ -28,16 +35,35 @@ Tally tally(const Fabric& fabric) {
     for (NodeIndex node = 0; node < fabric.graph().size(); ++node) {
         fabric.for_each_port(node, [&](const Port& port) {
             sum.packet_hops += port.counters().xmit_data_packets;
+            sum.pause_frames += fabric.is_ethernet() ? port.counters().xmit_flow_control : 0;
+            sum.marked += port.counters().marked;
             for (const auto& [reason, count] : port.counters().drops) sum.drops[reason] += count;
         });
     }
-    for (const NodeIndex node : fabric.graph().adapters())
+    for (const NodeIndex node : fabric.graph().adapters()) {
         sum.retransmits += fabric.adapter(node).counters().retransmits;
+        sum.cnps += fabric.adapter(node).counters().np_cnp_sent;
+    }
     return sum;
 }
 
+/// The sum of the flows' rates, and Jain's index of them: 1 if all are equal, and 1/n if one has everything.
+json::object rates_of(const json::object& flows) {
+    double sum = 0;
+    double squares = 0;
+    for (const auto& flow : flows) {
+        const double gbps = number_of(flow.value().at("gbps"));
+        sum += gbps;
+        squares += gbps * gbps;
+    }
+    return {
+        {"gbps", rounded(sum)},
+        {"jain", sum > 0 ? json::value(rounded(sum * sum / squares / static_cast<double>(flows.size()))) : nullptr}};
+}
+
 json::object assemble(const Scenario& scenario, Time elapsed, json::object flows, const Tally& sum,
-                      const std::vector<Finding>& findings, const std::vector<AppResult>& apps) {
+                      const json::array& faults, const std::vector<Finding>& findings,
+                      const std::vector<AppResult>& apps) {
     json::object drops;
     for (const auto& [reason, count] : sum.drops) drops[describe(reason).name] = count;
     json::array programs;
@@ -49,18 +75,22 @@ json::object assemble(const Scenario& scenario, Time elapsed, json::object flows
                                         {"failed", apps[i].failed}});
     }
 
-    json::object result{
-        {"version", 1}, {"mode", "ib"}, {"seed", scenario.seed}, {"fabric_time_us", in_microseconds(elapsed)}};
+    json::object result{{"version", 1},
+                        {"mode", name_of(scenario.mode)},
+                        {"seed", scenario.seed},
+                        {"fabric_time_us", in_microseconds(elapsed)}};
     result["flows"] = std::move(flows);
+    result["rates"] = rates_of(result.at("flows").as_object());
     result["collectives"] = json::object();
     result["apps"] = std::move(programs);
-    // InfiniBand has no pause frames, and marks and notifies only under congestion control.
     result["totals"] = {{"packet_hops", sum.packet_hops},
-                        {"pause_frames", 0},
-                        {"ecn_marked", 0},
-                        {"cnps", 0},
+                        {"pause_frames", sum.pause_frames},
+                        {"ecn_marked", sum.marked},
+                        {"cnps", sum.cnps},
                         {"retransmits", sum.retransmits}};
     result["drops"] = std::move(drops);
+    json::object& by_name = result["faults"].emplace_object();
+    for (const json::value& fault : faults) by_name[text_of(fault.at("name"))] = fault;
     result["findings"] = to_json(findings);
 
     json::array verdicts;
@@ -83,15 +113,17 @@ json::object flows_of(const Run& run) {
 }
 
 json::object result_of(const Run& run, const std::vector<AppResult>& apps) {
-    return assemble(run.scenario(), run.horizon() - run.zero(), flows_of(run), tally(run.fabric()), run.findings(),
-                    apps);
+    return assemble(run.scenario(), run.horizon() - run.zero(), flows_of(run), tally(run.fabric()),
+                    run.faults().describe(run.zero()), run.findings(), apps);
 }
 
 // Tries them on the result of a run in which nothing has happened yet.
 void validate_expectations(const Scenario& scenario) {
     json::object flows;
     for (const FlowSpec& flow : scenario.flows) flows[flow.name] = flow_entry(0, 0, nullptr, Flow::Status::running);
-    assemble(scenario, {}, std::move(flows), {}, {}, std::vector<AppResult>(scenario.apps.size()));
+    json::array faults;
+    for (const FaultSpec& fault : scenario.faults) faults.push_back(fault_entry(fault, "waiting", 0, {}, kNever));
+    assemble(scenario, {}, std::move(flows), {}, faults, {}, std::vector<AppResult>(scenario.apps.size()));
 }
 
 bool passes(const json::object& result) {

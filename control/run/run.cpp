@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "control/insight/deadlock.h"
 #include "control/insight/design_checks.h"
 #include "control/topology/input_error.h"
 #include "control/topology/quantity.h"
@@ -17,43 +16,56 @@ constexpr Time kBarrierInterval = 100us;
 
 }  // namespace
 
-PcapWriter open_capture(const std::filesystem::path& file) {
+PcapWriter open_capture(const std::filesystem::path& file, bool is_ethernet) {
     try {
-        return PcapWriter(file);
+        return PcapWriter(file, is_ethernet);
     } catch (const std::runtime_error& error) {
         throw InputError("{}", error.what());
     }
 }
 
-Run::Capture::Capture(Port& near, const std::filesystem::path& file, std::chrono::nanoseconds epoch)
-    : writer(open_capture(file)), recorder(near, epoch, [this](ByteView record) { writer.write(record); }) {}
+Run::Capture::Capture(Port& near, const std::filesystem::path& file, bool is_ethernet, std::chrono::nanoseconds epoch)
+    : writer(open_capture(file, is_ethernet)),
+      recorder(near, epoch, [this](ByteView record) { writer.write(record); }) {}
 
 Run::Run(const Scenario& scenario, BufferPool& buffers, const Options& options)
-    : scenario_(scenario), options_(options), fabric_(scenario, buffers) {
+    : scenario_(scenario),
+      options_(options),
+      fabric_(scenario, buffers),
+      faults_(fabric_, scenario.seed),
+      lookout_(fabric_.state(), scenario.warmup, [this](const QueuePair& qp) {
+          const auto found = flow_of_.find(&qp);
+          return found != flow_of_.end() ? found->second->spec().name : "";
+      }) {
     for (const CaptureSpec& capture : scenario.captures) {
         std::error_code ignored;
         if (std::filesystem::is_fifo(options.capture_folder / capture.file, ignored)) {
             throw InputError("{} is a pipe, which could hold up the whole fabric; 'fabemu capture' can write to one",
                              capture.file.string());
         }
-        captures_.emplace_back(fabric_.port(capture.near), options.capture_folder / capture.file, options.epoch);
+        captures_.emplace_back(fabric_.port(capture.near), options.capture_folder / capture.file, fabric_.is_ethernet(),
+                               options.epoch);
     }
     fabric_.bring_up();
-    findings_ = check_design(scenario).findings;
+    design_findings_ = check_design(scenario).findings;
     zero_ = last_barrier_ = now();
     for (const FlowSpec& spec : scenario.flows) {
         flows_.emplace_back(spec, fabric_.adapter(spec.from), fabric_.adapter(spec.to),
                             fabric_.path_mtu(spec.from, spec.to), zero_);
+        flow_of_[&flows_.back().sender()] = &flows_.back();
     }
+    for (const FaultSpec& fault : scenario.faults) faults_.add(fault, zero_);
     at_barrier();
 }
 
 // Barriers with no event since the one before would see nothing new, and are left out.
 Time Run::next_barrier() const {
-    Time barrier = kNever;
+    Time barrier = faults_.next_change();
+    if (lookout_.next_look() != kNever) barrier = std::min(barrier, zero_ + lookout_.next_look());
     if (const Time event = std::min(first_event_, fabric_.engine().next_event()); event != kNever) {
         const Time since_zero = std::max(event, last_barrier_ + Time(1)) - zero_;
-        barrier = zero_ + (since_zero + kBarrierInterval - Time(1)) / kBarrierInterval * kBarrierInterval;
+        barrier =
+            std::min(barrier, zero_ + (since_zero + kBarrierInterval - Time(1)) / kBarrierInterval * kBarrierInterval);
     }
     if (!delivered_at_warmup_) barrier = std::min(barrier, zero_ + scenario_.warmup);
     if (options_.ends && scenario_.duration) barrier = std::min(barrier, zero_ + *scenario_.duration);
@@ -75,42 +87,53 @@ size_t Run::advance(Time limit, size_t budget) {
         count += engine.run_until(stop, budget - count);
         if (engine.next_event() <= stop || stop < barrier) break;
         at_barrier();
+        if (++count >= budget) break;  // a flapping link makes barriers without events
     }
     return count;
 }
 
 void Run::at_barrier() {
     last_barrier_ = now();
-    first_event_ = kNever;
+    const bool moved = std::exchange(first_event_, kNever) != kNever;
     if (!delivered_at_warmup_ && now() == zero_ + scenario_.warmup) {
         delivered_at_warmup_.emplace();
         for (const Flow& flow : flows_) delivered_at_warmup_->push_back(flow.delivered());
     }
 
-    bool deadlocked = false;
-    if (fabric_.engine().packets().in_use() != 0) {
-        for (Finding& finding : find_deadlocks(fabric_.switches())) {
-            deadlocked = true;
-            const auto same = [&](const Finding& known) {
-                return known.kind == finding.kind && known.nodes == finding.nodes;
-            };
-            if (std::any_of(findings_.begin(), findings_.end(), same)) continue;
-            finding.message = fmt::format("by {}, {}", format_time(now() - zero_), finding.message);
-            findings_.push_back(std::move(finding));
-        }
-    }
+    lookout_.look(now() - zero_, fabric_.engine().packets().in_use() != 0, moved);
+    if (faults_.next_change() <= now()) faults_.act();
 
     if (!options_.ends) return;
     const bool has_apps = !scenario_.apps.empty();
     traffic_ended_ = !has_apps && traffic_has_ended();
-    const bool stuck = deadlocked || (!has_apps && fabric_.engine().next_event() == kNever);
+    const bool stuck = lookout_.sees_deadlock() || (!has_apps && nothing_can_move());
     ended_ = traffic_ended_ || (scenario_.duration ? now() >= zero_ + *scenario_.duration : stuck);
 }
 
 bool Run::traffic_has_ended() {
     while (finished_flows_ < flows_.size() && flows_[finished_flows_].status() != Flow::Status::running)
         ++finished_flows_;
-    return finished_flows_ == flows_.size() && fabric_.engine().packets().in_use() == 0;
+    if (finished_flows_ != flows_.size()) return false;
+    // What a failed flow has left behind may be stuck for good, and only datagrams are still worth waiting for.
+    const bool failed = std::any_of(flows_.begin(), flows_.end(),
+                                    [](const Flow& flow) { return flow.status() == Flow::Status::failed; });
+    return fabric_.engine().packets().in_use() == 0 || (failed && !awaits_datagrams());
+}
+
+bool Run::awaits_datagrams() const {
+    return std::any_of(flows_.begin(), flows_.end(), [](const Flow& flow) {
+        return flow.spec().transport == wire::Service::ud && flow.spec().size &&
+               flow.delivered() < flow.spec().size->count;
+    });
+}
+
+// Pauses are repeated for ever, so a stopped Ethernet fabric still has events.
+bool Run::nothing_can_move() const {
+    const Engine& engine = fabric_.engine();
+    if (faults_.next_change() != kNever) return false;
+    if (engine.next_event() == kNever) return lookout_.next_look() == kNever;
+    const Time still = now() - engine.last_work();
+    return still > lookout_.patience() && still > 2 * fabric_.longest_pause();
 }
 
 bool Run::sized_flows_finished() const {
@@ -118,11 +141,7 @@ bool Run::sized_flows_finished() const {
     const bool sent = std::all_of(flows_.begin(), flows_.end(), [](const Flow& flow) {
         return !flow.spec().size || flow.status() != Flow::Status::running;
     });
-    const bool datagrams = std::any_of(flows_.begin(), flows_.end(), [](const Flow& flow) {
-        return flow.spec().transport == wire::Service::ud && flow.spec().size &&
-               flow.delivered() < flow.spec().size->count;
-    });
-    return sent && (!datagrams || endless || fabric_.engine().packets().in_use() == 0);
+    return sent && (endless || !awaits_datagrams() || fabric_.engine().packets().in_use() == 0 || nothing_can_move());
 }
 
 Time Run::horizon() const {
@@ -142,7 +161,8 @@ double Run::gbps(size_t flow) const {
 }
 
 std::vector<Finding> Run::findings() const {
-    std::vector<Finding> all = findings_;
+    std::vector<Finding> all = design_findings_;
+    lookout_.append_findings(all);
     for (const Flow& flow : flows_) {
         if (flow.error() != IBV_WC_RETRY_EXC_ERR) continue;
         const FlowSpec& spec = flow.spec();

@@ -2,8 +2,8 @@
 // times, so how the run is driven cannot change its result.
 #pragma once
 
-#include "control/insight/finding.h"
-#include "control/run/fabric.h"
+#include "control/insight/lookout.h"
+#include "control/run/faults.h"
 #include "control/workload/flow.h"
 #include "dataplane/io/link_recorder.h"
 #include "dataplane/io/paced_loop.h"
@@ -12,7 +12,7 @@
 namespace fabemu {
 
 /// Throws InputError if the file cannot be created.
-PcapWriter open_capture(const std::filesystem::path& file);
+PcapWriter open_capture(const std::filesystem::path& file, bool is_ethernet);
 
 class Run final : public PacedModel {
 public:
@@ -31,7 +31,8 @@ public:
     [[nodiscard]] Time next_due() const override;
     size_t advance(Time limit, size_t budget) override;
 
-    /// The duration is over, a deadlock has formed, or, unless there are apps to wait for, the traffic has ended.
+    /// The duration is over, a deadlock has formed, or, unless there are apps to wait for, the traffic has ended or
+    /// can never move again.
     [[nodiscard]] bool ended() const { return ended_; }
 
     /// Whether every flow that has a size has been delivered or has failed.
@@ -45,6 +46,8 @@ public:
     Fabric& fabric() { return fabric_; }
     [[nodiscard]] const Fabric& fabric() const { return fabric_; }
     [[nodiscard]] const std::deque<Flow>& flows() const { return flows_; }
+    Faults& faults() { return faults_; }
+    [[nodiscard]] const Faults& faults() const { return faults_; }
     [[nodiscard]] std::vector<Finding> findings() const;
 
     [[nodiscard]] Time zero() const { return zero_; }
@@ -57,7 +60,7 @@ public:
 
 private:
     struct Capture {
-        Capture(Port& near, const std::filesystem::path& file, std::chrono::nanoseconds epoch);
+        Capture(Port& near, const std::filesystem::path& file, bool is_ethernet, std::chrono::nanoseconds epoch);
         PcapWriter writer;
         LinkRecorder recorder;
     };
@@ -65,12 +68,17 @@ private:
     [[nodiscard]] Time next_barrier() const;
     void at_barrier();
     bool traffic_has_ended();
+    [[nodiscard]] bool awaits_datagrams() const;
+    [[nodiscard]] bool nothing_can_move() const;
 
     const Scenario& scenario_;
     Options options_;
     Fabric fabric_;
     std::deque<Capture> captures_;
     std::deque<Flow> flows_;
+    std::unordered_map<const QueuePair*, const Flow*> flow_of_;
+    Faults faults_;
+    Lookout lookout_;
     Time zero_{};
     Time last_barrier_{};
     Time first_event_ = kNever;  // since the last barrier
@@ -78,7 +86,7 @@ private:
     size_t finished_flows_ = 0;  // so many at the front are known to have finished
     bool ended_ = false;
     bool traffic_ended_ = false;
-    std::vector<Finding> findings_;
+    std::vector<Finding> design_findings_;
 };
 
 }  // namespace fabemu

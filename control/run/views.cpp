@@ -40,6 +40,36 @@ void add_counters(json::object& row, const std::vector<NamedCounter>& counters) 
     for (const NamedCounter& counter : counters) row[counter.name] = counter.value;
 }
 
+std::string_view mode_of(const Fabric& fabric) {
+    return name_of(fabric.is_ethernet() ? Mode::roce : Mode::ib);
+}
+
+std::string ipv4_of(const Fabric& fabric, NodeIndex node) {
+    const Gid gid = ipv4_gid(Station{fabric.address_of(node)});
+    return fmt::format("{}.{}.{}.{}", gid[12], gid[13], gid[14], gid[15]);
+}
+
+/// Headers by which to follow the tables. With ECMP they decide the path, so a queue pair's own are taken if there is
+/// one.
+wire::Headers headers_between(const Fabric& fabric, NodeIndex from, NodeIndex to, json::value& qpn) {
+    wire::Headers headers;
+    headers.lrh.dlid = fabric.lid(to);
+    if (!fabric.is_ethernet()) return headers;
+    if (fabric.graph()[from].is_switch || fabric.graph()[to].is_switch)
+        throw InputError("on Ethernet only hosts have addresses; name two of them");
+    const Station destination{fabric.address_of(to)};
+    for (const QueuePair* qp : fabric.adapter(from).queue_pairs()) {
+        const auto peer =
+            qp->busy_with().value_or(QueuePair::Peer{qp->attributes().ah_attr, Qpn{qp->attributes().dest_qp_num}});
+        if (station_of(gid_of(peer.address)) != destination) continue;
+        qpn = raw(qp->number());
+        return qp->headers_to(peer);
+    }
+    headers.network = wire::Network::ipv4;
+    headers.grh = {ipv4_gid(Station{fabric.address_of(from)}), ipv4_gid(destination)};
+    return headers;
+}
+
 }  // namespace
 
 json::object view_ports(const Fabric& fabric, const std::vector<std::string>& nodes) {
@@ -48,17 +78,20 @@ json::object view_ports(const Fabric& fabric, const std::vector<std::string>& no
         fabric.for_each_port(node, [&](const Port& port) {
             json::object row = identify(port);
             row["lid"] = raw(fabric.lid(node));
+            if (fabric.is_ethernet())
+                row["address"] = fabric.graph()[node].is_switch ? nullptr : json::value(ipv4_of(fabric, node));
             row["guid"] = fmt::format("{:#018x}", raw(port.node().guid()));
             row["state"] = name_of(port.settings().state);
-            row["speed"] = port.link().speed.name();
+            row["speed"] =
+                fabric.is_ethernet() ? fmt::format("{:g}GbE", port.link().speed.rate.gbps()) : port.link().speed.name();
             row["gbps"] = port.link().speed.rate.gbps();
             row["delay_us"] = in_microseconds(port.link().delay);
             row["mtu"] = port.settings().mtu;
-            row["vls"] = port.settings().operational_vls;
+            row["vls"] = fabric.is_ethernet() ? kPriorities : port.settings().operational_vls;
             ports.push_back(std::move(row));
         });
     }
-    return {{"ports", std::move(ports)}};
+    return {{"mode", mode_of(fabric)}, {"ports", std::move(ports)}};
 }
 
 json::object view_counters(const Fabric& fabric, const std::vector<std::string>& nodes) {
@@ -67,9 +100,10 @@ json::object view_counters(const Fabric& fabric, const std::vector<std::string>&
     for (const NodeIndex node : select(fabric.graph(), nodes)) {
         fabric.for_each_port(node, [&](const Port& port) {
             json::object row = identify(port);
-            add_counters(row, port.counters().standard(port.xmit_wait()));
+            add_counters(row, port.named_counters());
             row["xmit_data_packets"] = port.counters().xmit_data_packets;
             row["xmit_flow_control_packets"] = port.counters().xmit_flow_control;
+            row["ecn_marked"] = port.counters().marked;
             json::object& drops = row["drops"].emplace_object();
             for (const auto& [reason, count] : port.counters().drops) drops[describe(reason).name] = count;
             ports.push_back(std::move(row));
@@ -79,7 +113,7 @@ json::object view_counters(const Fabric& fabric, const std::vector<std::string>&
         add_counters(row, fabric.adapter(node).counters().named());
         adapters.push_back(std::move(row));
     }
-    return {{"ports", std::move(ports)}, {"adapters", std::move(adapters)}};
+    return {{"mode", mode_of(fabric)}, {"ports", std::move(ports)}, {"adapters", std::move(adapters)}};
 }
 
 json::object view_routes(const Fabric& fabric, const std::vector<std::string>& nodes) {
@@ -95,38 +129,46 @@ json::object view_routes(const Fabric& fabric, const std::vector<std::string>& n
         const GraphNode& node = graph[at];
         if (!node.is_switch) throw InputError("'{}' is a host, and only switches have routes", node.name);
         for (const NodeIndex destination : destinations) {
-            const PortNumber port = fabric.switch_at(at).table().lookup(fabric.lid(destination));
-            if (port > node.port_count()) continue;
-            routes.push_back(
-                json::object{{"switch", node.name},
-                             {"lid", raw(fabric.lid(destination))},
-                             {"destination", graph[destination].name},
-                             {"port", port},
-                             {"peer", node.peers[port] ? json::value(graph[node.peers[port]->node].name) : nullptr}});
+            for (const PortNumber port : fabric.switch_at(at).ways_to(fabric.address_of(destination))) {
+                json::object row{
+                    {"switch", node.name},
+                    {"lid", raw(fabric.lid(destination))},
+                    {"destination", graph[destination].name},
+                    {"port", port},
+                    {"peer", node.peers[port] ? json::value(graph[node.peers[port]->node].name) : nullptr}};
+                if (fabric.is_ethernet()) row["address"] = ipv4_of(fabric, destination);
+                routes.push_back(std::move(row));
+            }
         }
     }
-    const SubnetManager* manager = fabric.manager();
-    return {{"routing", manager != nullptr ? json::value(kRoutingEngineNames[raw(manager->routing())]) : nullptr},
-            {"routes", std::move(routes)}};
+    return {{"mode", mode_of(fabric)}, {"routing", to_json(fabric.routing())}, {"routes", std::move(routes)}};
 }
 
 json::object view_path(const Fabric& fabric, const std::string& from, const std::string& to) {
     const Graph& graph = fabric.graph();
     const NodeIndex source = graph.node_named(from);
-    const Fabric::Path path = fabric.trace(source, graph.node_named(to));
+    const NodeIndex target = graph.node_named(to);
+    json::value qpn;
+    const wire::Headers headers = headers_between(fabric, source, target, qpn);
+    const PortNumber first = graph[source].is_switch ? fabric.switch_at(source).way_of(headers) : 1;
+    std::vector<const Port*> path;
+    if (source != target && first != 0 && first != kNoPort) path = trace(fabric.port({source, first}), headers);
     json::array nodes{json::value(graph[source].name)};
     json::array links;
-    for (const Endpoint& output : path.outputs) {
-        const Port& port = fabric.port(output);
+    for (const Port* output : path) {
+        const Port& port = *output;
         json::object link = identify(port);
         link["gbps"] = port.link().speed.rate.gbps();
         link["delay_us"] = in_microseconds(port.link().delay);
         links.push_back(std::move(link));
         nodes.emplace_back(port.peer()->node().name());
     }
-    return {{"from", from},
+    const bool arrives = text_of(nodes.back()) == graph[target].name;
+    return {{"mode", mode_of(fabric)},
+            {"from", from},
             {"to", to},
-            {"arrives", path.arrives},
+            {"qp", qpn},
+            {"arrives", arrives},
             {"nodes", std::move(nodes)},
             {"links", std::move(links)}};
 }

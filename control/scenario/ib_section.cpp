@@ -1,4 +1,4 @@
-// The `ib` section: the manager, routing, lanes and buffers.
+// The `ib` section: the manager, routing, lanes, buffers and congestion control.
 #include "control/scenario/sections.h"
 #include "control/topology/quantity.h"
 
@@ -64,37 +64,56 @@ Bytes read_buffer(const Setting& buffer, const Graph& graph) {
     const Bytes size = buffer.parse(parse_size);
     uint32_t mtu = 0;
     for (const Link& link : graph.links()) mtu = std::max(mtu, link.spec.mtu);
-    const uint32_t least = wire::blocks_of(wire::kMaxFrameSize - kMaxMtu + mtu) * wire::kBlockSize;
+    const uint32_t least = wire::blocks_of(wire::kMaxIbFrameSize - kMaxMtu + mtu) * wire::kBlockSize;
     if (size.count < least)
         buffer.fail(fmt::format("must hold a whole packet, which at an MTU of {} takes {}B", mtu, least));
     if (size.count > 1U << 30) buffer.fail("can be at most 1GiB");
     return size;
 }
 
+void read_congestion(const Setting& section, IbSettings& ib) {
+    section.allow_keys({"threshold", "marking_rate", "table", "increase", "min", "timer"});
+    if (const Setting* threshold = section.find("threshold")) ib.marking.threshold = threshold->parse(parse_size);
+    if (const Setting* rate = section.find("marking_rate"))
+        ib.marking.marking_rate = static_cast<uint16_t>(rate->integer(0, UINT16_MAX));
+    if (const Setting* table = section.find("table")) {
+        if (table->items().empty()) table->fail("needs at least one entry");
+        ib.table.delays.clear();
+        for (const Setting& entry : table->items()) {
+            if (ib.table.delays.emplace_back(entry.parse(parse_number)) > 1e5) entry.fail("can be at most 100000");
+        }
+    }
+    if (const Setting* increase = section.find("increase"))
+        ib.table.increase = static_cast<unsigned>(increase->integer(1, 255));
+    if (const Setting* least = section.find("min"))
+        ib.table.min_index = static_cast<unsigned>(least->integer(0, ib.table.delays.size() - 1));
+    if (const Setting* timer = section.find("timer")) ib.table.timer = read_positive_time(*timer);
+}
+
 }  // namespace
 
 void read_ib(const Setting& ib, Scenario& scenario) {
-    ib.allow_keys({"sm", "routing", "adaptive", "vls", "vl_buffer", "hoq_lifetime", "cc", "sl_to_vl", "arbitration"});
-    if (const Setting* sm = ib.find("sm")) scenario.embedded_manager = sm->choice({"embedded", "none"}) == 0;
-    if (const Setting* vls = ib.find("vls")) scenario.buffers.vls = static_cast<uint8_t>(vls->integer(1, kDataVls));
-    if (const Setting* buffer = ib.find("vl_buffer")) scenario.buffers.each = read_buffer(*buffer, scenario.graph);
+    ib.allow_keys({"sm", "routing", "adaptive", "vls", "vl_buffer", "hoq_lifetime", "cc", "congestion", "sl_to_vl",
+                   "arbitration"});
+    if (const Setting* sm = ib.find("sm")) scenario.ib.embedded_manager = sm->choice({"embedded", "none"}) == 0;
+    if (const Setting* vls = ib.find("vls")) scenario.ib.buffers.vls = static_cast<uint8_t>(vls->integer(1, kDataVls));
+    if (const Setting* buffer = ib.find("vl_buffer")) scenario.ib.buffers.each = read_buffer(*buffer, scenario.graph);
     if (const Setting* on = ib.find("adaptive"); on != nullptr && on->flag())
         refuse_unsupported(*on, "adaptive routing");
-    if (const Setting* on = ib.find("cc"); on != nullptr && on->flag()) refuse_unsupported(*on, "congestion control");
+    if (const Setting* cc = ib.find("cc")) scenario.ib.congestion_control = cc->flag();
+    if (const Setting* congestion = ib.find("congestion")) read_congestion(*congestion, scenario.ib);
 
-    SubnetPolicy& policy = scenario.policy = SubnetPolicy::with_lanes(scenario.buffers.vls);
+    SubnetPolicy& policy = scenario.ib.policy = SubnetPolicy::with_lanes(scenario.ib.buffers.vls);
     policy.hoq_life = kDefaultHoqLife;
     if (const Setting* routing = ib.find("routing")) read_routing(*routing, policy);
     if (const Setting* lifetime = ib.find("hoq_lifetime")) policy.hoq_life = read_hoq_life(*lifetime);
     if (const Setting* table = ib.find("sl_to_vl")) read_sl_to_vl(*table, policy);
     if (const Setting* arbitration = ib.find("arbitration")) read_arbitration(*arbitration, policy);
 
-    for (const char* key : {"routing", "hoq_lifetime", "sl_to_vl", "arbitration"}) {
-        if (const Setting* unused = ib.find(key); unused != nullptr && !scenario.embedded_manager) {
-            scenario.warnings.push_back(
-                fmt::format("{}: {} has no effect with ib.sm: none", unused->origin, unused->path));
-        }
-    }
+    if (scenario.mode != Mode::ib) return;
+    if (!scenario.ib.congestion_control) warn_of_no_effect(ib, {"congestion"}, "with ib.cc: off", scenario);
+    if (!scenario.ib.embedded_manager)
+        warn_of_no_effect(ib, {"routing", "hoq_lifetime", "sl_to_vl", "arbitration"}, "with ib.sm: none", scenario);
 }
 
 }  // namespace fabemu

@@ -13,15 +13,8 @@ void refuse_what_is_unsupported(const Setting& root) {
     if (const Setting* version = root.find("version"); version != nullptr && version->text() != "1") {
         version->fail(fmt::format("this fabemu reads version 1, not {}", version->value));
     }
-    if (const Setting* mode = root.find("mode"); mode != nullptr && mode->choice({"ib", "roce"}) != 0) {
-        refuse_unsupported(*mode, "RoCE");
-    }
     if (const Setting* clock = root.find("clock"); clock != nullptr && clock->choice({"wall", "fabric"}) != 0) {
         refuse_unsupported(*clock, "putting programs on the fabric's clock");
-    }
-    if (const Setting* roce = root.find("roce")) refuse_unsupported(*roce, "RoCE");
-    if (const Setting* faults = root.find("faults"); faults != nullptr && !faults->items().empty()) {
-        refuse_unsupported(*faults, "faults");
     }
 }
 
@@ -48,10 +41,6 @@ AppSpec read_app(const Setting& entry, const Graph& graph) {
 
 CaptureSpec read_capture(const Setting& entry, const Scenario& scenario) {
     entry.allow_keys({"link", "file"});
-    const Setting& link = entry.require("link");
-    if (link.items().size() != 2) link.fail("a link has two ends, as in [a, s0]");
-    const std::string& node = link.items()[0].text();
-    const std::string& peer = link.items()[1].text();
     const Setting& file = entry.require("file");
     if (file.text().empty() || file.value == "-") file.fail("must name a file");
     const auto path = std::filesystem::path(file.value).lexically_normal();
@@ -60,7 +49,7 @@ CaptureSpec read_capture(const Setting& entry, const Scenario& scenario) {
     for (const CaptureSpec& other : scenario.captures) {
         if (other.file.lexically_normal() == path) file.fail("another capture is written to this file");
     }
-    return {link.locate([&] { return scenario.graph.cable_between(node, peer); }), file.value};
+    return {read_cable(entry.require("link"), scenario.graph), file.value};
 }
 
 std::string trimmed(std::string_view text) {
@@ -99,11 +88,35 @@ void check_fits_subnet(const Setting& topology, const Graph& graph) {
     }
 }
 
+// A file that has both sections is written for both modes. Anything else that the mode leaves unused may be a mistake.
+void warn_of_other_mode(const Setting& root, const std::vector<Override>& overrides, bool file_has_both,
+                        Scenario& scenario) {
+    const std::string other(name_of(scenario.mode == Mode::ib ? Mode::roce : Mode::ib));
+    const std::string why = fmt::format("in mode {}", name_of(scenario.mode));
+    bool overridden = false;
+    for (const Override& change : overrides) {
+        if (!change.assignment.starts_with(other + ".") && !change.assignment.starts_with(other + "=")) continue;
+        overridden = true;
+        scenario.warnings.push_back(fmt::format("{} has no effect {}", change.given_as, why));
+    }
+    if (!file_has_both && !overridden) warn_of_no_effect(root, {other.c_str()}, why, scenario);
+}
+
 }  // namespace
+
+void warn_of_no_effect(const Setting& section, std::initializer_list<const char*> keys, std::string_view why,
+                       Scenario& scenario) {
+    for (const char* key : keys) {
+        if (const Setting* unused = section.find(key); unused != nullptr && unused->value != "off") {
+            scenario.warnings.push_back(fmt::format("{}: {} has no effect {}", unused->origin, unused->path, why));
+        }
+    }
+}
 
 Scenario load_scenario(const std::string& spec, const std::vector<Override>& overrides,
                        const std::filesystem::path& shipped) {
     Document document = open_spec(spec, {}, shipped);
+    const bool file_has_both = document.root.find("ib") != nullptr && document.root.find("roce") != nullptr;
     for (const Override& change : overrides) document.root.assign(change.assignment, change.given_as);
     const Setting& root = document.root;
     root.allow_keys({"version", "mode", "seed", "clock", "topology", "link", "switch", "ib", "roce", "traffic", "apps",
@@ -116,13 +129,17 @@ Scenario load_scenario(const std::string& spec, const std::vector<Override>& ove
     };
     Scenario scenario;
     scenario.name = spec;
+    if (const Setting* mode = root.find("mode")) scenario.mode = static_cast<Mode>(mode->choice({"ib", "roce"}));
     if (const Setting* seed = root.find("seed")) scenario.seed = seed->integer(0, UINT64_MAX);
     scenario.graph = read_topology(document, shipped);
-    check_fits_subnet(section("topology"), scenario.graph);
+    if (scenario.mode == Mode::ib) check_fits_subnet(section("topology"), scenario.graph);
     read_switch(section("switch"), scenario);
     read_ib(section("ib"), scenario);
+    read_roce(section("roce"), scenario);
+    warn_of_other_mode(root, overrides, file_has_both, scenario);
     read_times(root, scenario);
     read_traffic(section("traffic"), scenario);
+    read_faults(section("faults"), scenario);
     for (const Setting& entry : section("apps").items()) scenario.apps.push_back(read_app(entry, scenario.graph));
     for (const Setting& entry : section("captures").items()) scenario.captures.push_back(read_capture(entry, scenario));
     for (const Setting& line : section("expect").items()) scenario.expectations.push_back(read_expectation(line));

@@ -3,11 +3,40 @@
 
 #include <filesystem>
 
+#include "control/scenario/fault_spec.h"
 #include "control/sm/subnet_policy.h"
 #include "control/workload/flow_spec.h"
-#include "dataplane/flow/ib_port.h"
+#include "dataplane/adapter/control_table.h"
+#include "dataplane/adapter/roce_adapter.h"
+#include "dataplane/switch/ib_switch.h"
+#include "dataplane/switch/roce_switch.h"
 
 namespace fabemu {
+
+enum class Mode : uint8_t { ib, roce };
+
+constexpr std::string_view name_of(Mode mode) {
+    return mode == Mode::ib ? "ib" : "roce";
+}
+
+struct IbSettings {
+    LaneBuffers buffers;
+    bool embedded_manager = true;
+    SubnetPolicy policy;
+    bool congestion_control = false;
+    FecnMarking marking;
+    ControlTableSettings table;
+};
+
+struct RoceSettings {
+    Priorities priorities;
+    RoceSwitchSettings switches;
+    RoceAdapterSettings adapters;
+    RoutingEngine routing = RoutingEngine::minhop;
+    Time reconvergence = 1ms;
+    bool dcqcn = true;
+    std::vector<NodeIndex> without_ecn;
+};
 
 struct AppSpec {
     std::string origin;
@@ -33,14 +62,15 @@ struct Expectation {
 
 struct Scenario {
     std::string name;  ///< the SPEC, as given
+    Mode mode = Mode::ib;
     uint64_t seed = 1;
     Graph graph;
     Time switch_latency = 200ns;
-    LaneBuffers buffers;
-    bool embedded_manager = true;
-    SubnetPolicy policy;
+    IbSettings ib;
+    RoceSettings roce;
 
     std::vector<FlowSpec> flows;
+    std::vector<FaultSpec> faults;
     std::vector<AppSpec> apps;
     std::vector<CaptureSpec> captures;
     Time warmup{};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/scenario/scenario.h"
-#include "control/scenario/setting.h"
+#include "control/scenario/values.h"
 
 namespace fabemu {
 
@@ -17,7 +17,13 @@ Document open_spec(const std::string& spec, const std::filesystem::path& base, c
 Graph read_topology(const Document& document, const std::filesystem::path& shipped);
 
 void read_ib(const Setting& ib, Scenario& scenario);
+void read_roce(const Setting& roce, Scenario& scenario);
 void read_traffic(const Setting& traffic, Scenario& scenario);
+void read_faults(const Setting& faults, Scenario& scenario);
+
+/// For each of `keys` that the section has, unless that is "off". `why` goes on from "has no effect".
+void warn_of_no_effect(const Setting& section, std::initializer_list<const char*> keys, std::string_view why,
+                       Scenario& scenario);
 
 /// For what the scenario format has a spelling for, but fabemu cannot do.
 [[noreturn]] inline void refuse_unsupported(const Setting& setting, std::string_view what) {

@@ -20,14 +20,7 @@ void read_link_properties(const Setting& link, LinkSpec& spec) {
         if (spec.delay <= Time::zero() || spec.delay > kLongestDelay)
             delay->fail("must be above zero, and at most 10ms");
     }
-    if (const Setting* mtu = link.find("mtu")) {
-        const std::string& text = mtu->text();
-        const bool has_unit = !text.empty() && std::isalpha(static_cast<unsigned char>(text.back())) != 0;
-        const uint64_t bytes = has_unit ? mtu->parse(parse_size).count : mtu->integer(256, kMaxMtu);
-        if (bytes < 256 || bytes > kMaxMtu || !std::has_single_bit(bytes))
-            mtu->fail("must be 256, 512, 1024, 2048 or 4096");
-        spec.mtu = static_cast<uint32_t>(bytes);
-    }
+    if (const Setting* mtu = link.find("mtu")) spec.mtu = read_mtu(*mtu);
 }
 
 void read_link(const Setting& link, LinkSpec spec, Graph& graph) {

@@ -9,12 +9,19 @@
 namespace fabemu {
 namespace {
 
-NodeIndex read_adapter(const Setting& name, const Graph& graph) {
-    return name.parse([&](const auto& text) { return graph.adapter_named(text); });
+void read_ip_fields(const Setting& entry, Scenario& scenario, FlowSpec& flow) {
+    const size_t gids = gids_of(scenario.roce.adapters.gid_table, Station::none).size();
+    flow.dscp = static_cast<uint8_t>(flow.sl % kPriorities * 8);
+    flow.gid = static_cast<uint8_t>(gids - 1);
+    flow.ttl = kDefaultTtl;
+    if (const Setting* dscp = entry.find("dscp")) flow.dscp = static_cast<uint8_t>(dscp->integer(0, 63));
+    if (const Setting* gid = entry.find("gid")) flow.gid = static_cast<uint8_t>(gid->integer(0, gids - 1));
+    if (const Setting* ttl = entry.find("ttl")) flow.ttl = static_cast<uint8_t>(ttl->integer(1, 255));
+    if (scenario.mode == Mode::ib) warn_of_no_effect(entry, {"dscp", "gid", "ttl"}, "in mode ib", scenario);
 }
 
 /// All that the flows of one entry have in common.
-FlowSpec read_common(const Setting& entry, const Scenario& scenario) {
+FlowSpec read_common(const Setting& entry, Scenario& scenario) {
     FlowSpec flow;
     if (const Setting* transport = entry.find("transport")) {
         flow.transport = transport->choice({"rc", "ud"}) == 0 ? wire::Service::rc : wire::Service::ud;
@@ -36,22 +43,10 @@ FlowSpec read_common(const Setting& entry, const Scenario& scenario) {
         const Setting* given = entry.find(key);
         if (given != nullptr && flow.transport == wire::Service::ud) given->fail("datagrams are never sent again");
     }
-    if (const Setting* ttl = entry.find("ttl")) ttl->fail("InfiniBand packets have no TTL");
-    if (!scenario.embedded_manager) entry.fail("built-in traffic needs active ports, which ib.sm: none does not give");
+    read_ip_fields(entry, scenario, flow);
+    if (scenario.mode == Mode::ib && !scenario.ib.embedded_manager)
+        entry.fail("built-in traffic needs active ports, which ib.sm: none does not give");
     return flow;
-}
-
-std::vector<NodeIndex> read_members(const Setting& entry, const Graph& graph) {
-    const Setting* hosts = entry.find("hosts");
-    if (hosts == nullptr || (hosts->kind == Setting::Kind::text && hosts->choice({"all"}) == 0))
-        return graph.adapters();
-    std::vector<NodeIndex> members;
-    std::unordered_set<NodeIndex> seen;
-    for (const Setting& name : hosts->items()) {
-        members.push_back(read_adapter(name, graph));
-        if (!seen.insert(members.back()).second) name.fail(fmt::format("{} is listed twice", name.value));
-    }
-    return members;
 }
 
 std::vector<Pair> read_pairs(const Setting& entry, const Scenario& scenario, uint32_t place) {
@@ -68,7 +63,8 @@ std::vector<Pair> read_pairs(const Setting& entry, const Scenario& scenario, uin
     }
 
     refuse("from", "a pattern's senders are listed under 'hosts'");
-    const std::vector<NodeIndex> members = read_members(entry, graph);
+    const Setting* hosts = entry.find("hosts");
+    const std::vector<NodeIndex> members = hosts != nullptr ? read_adapters(*hosts, graph) : graph.adapters();
     std::vector<Pair> pairs;
     if (pattern->choice({"permutation", "incast"}) == 1) {
         pairs = incast(members, read_adapter(entry.require("to"), graph));
@@ -80,13 +76,6 @@ std::vector<Pair> read_pairs(const Setting& entry, const Scenario& scenario, uin
     return pairs;
 }
 
-std::string read_name(const Setting& name) {
-    if (name.text().empty() || name.value.find_first_of(" \t=!<>") != std::string::npos) {
-        name.fail("a flow's name cannot be empty, or hold a space or one of = ! < >");
-    }
-    return name.value;
-}
-
 }  // namespace
 
 void read_traffic(const Setting& traffic, Scenario& scenario) {
@@ -95,7 +84,7 @@ void read_traffic(const Setting& traffic, Scenario& scenario) {
     for (const Setting& entry : traffic.items()) {
         if (const Setting* collective = entry.find("collective")) refuse_unsupported(*collective, "collectives");
         entry.allow_keys({"name", "from", "to", "pattern", "hosts", "size", "message", "start", "sl", "transport",
-                          "rate", "timeout", "retries", "ttl"});
+                          "rate", "timeout", "retries", "ttl", "dscp", "gid"});
         FlowSpec flow = read_common(entry, scenario);
         const Setting* name = entry.find("name");
         for (const Pair& pair : read_pairs(entry, scenario, place++)) {

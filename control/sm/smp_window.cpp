@@ -18,8 +18,8 @@ constexpr Time kFirstTimeout = 50ms;  // doubles with each attempt
 
 }  // namespace
 
-SmpWindow::SmpWindow(Adapter& adapter, std::function<bool(bool)> refill)
-    : adapter_(adapter), refill_(std::move(refill)) {
+SmpWindow::SmpWindow(IbAdapter& adapter, std::function<bool(bool)> refill, std::function<void()> on_change)
+    : adapter_(adapter), refill_(std::move(refill)), on_change_(std::move(on_change)) {
     adapter_.attach_manager(this);
 }
 

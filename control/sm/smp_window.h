@@ -5,7 +5,7 @@
 #include <functional>
 #include <map>
 
-#include "dataplane/adapter/adapter.h"
+#include "dataplane/adapter/ib_adapter.h"
 
 namespace fabemu {
 
@@ -24,13 +24,19 @@ class SmpWindow final : private SmpClient {
 public:
     /// `refill` is called when there is room and nothing queued, and told whether all has been answered too.
     /// It returns whether it submitted anything.
-    SmpWindow(Adapter& adapter, std::function<bool(bool drained)> refill);
+    SmpWindow(IbAdapter& adapter, std::function<bool(bool drained)> refill, std::function<void()> on_change);
     SmpWindow(const SmpWindow&) = delete;
     SmpWindow& operator=(const SmpWindow&) = delete;
     ~SmpWindow() override { adapter_.attach_manager(nullptr); }
 
     void submit(SmpRequest request) { queued_.push_back(std::move(request)); }
     void pump();
+
+    /// Forgets every request. Their answers are ignored.
+    void abandon() {
+        queued_.clear();
+        outstanding_.clear();
+    }
 
     /// Requests that were refused or never answered, in words.
     std::vector<std::string>& failures() { return failures_; }
@@ -45,11 +51,13 @@ private:
 
     void on_response(ByteSpan mad) override;
     void on_timeout() override;
+    void on_subnet_change() override { on_change_(); }
     void send(uint64_t transaction, Outstanding& outstanding);
     void note_failure(const SmpRequest& request, std::string_view what);
 
-    Adapter& adapter_;
+    IbAdapter& adapter_;
     std::function<bool(bool)> refill_;
+    std::function<void()> on_change_;
     std::deque<SmpRequest> queued_;
     std::map<uint64_t, Outstanding> outstanding_;
     uint64_t last_transaction_ = 0;

@@ -13,14 +13,12 @@ using wire::smp::Data;
 
 constexpr uint8_t kSubnetTimeout = 18;  // about a second
 
-Lid lid_of(NodeIndex node) {
-    return static_cast<Lid>(node + 1);
-}
-
 }  // namespace
 
-SubnetManager::SubnetManager(Adapter& adapter, const SubnetPolicy& policy)
-    : policy_(policy), window_(adapter, [this](bool drained) { return refill(drained); }) {}
+SubnetManager::SubnetManager(IbAdapter& adapter, const SubnetPolicy& policy)
+    : policy_(policy),
+      window_(
+          adapter, [this](bool drained) { return refill(drained); }, [this] { on_subnet_change(); }) {}
 
 void SubnetManager::sweep() {
     if (sweeping()) return;
@@ -28,6 +26,14 @@ void SubnetManager::sweep() {
     window_.failures().clear();
     discovery_.emplace(window_);
     window_.pump();
+}
+
+// A sweep that is under way has a stale map, and would wait long for answers over a link that has gone.
+void SubnetManager::on_subnet_change() {
+    if (window_.sent() == 0) return;
+    window_.abandon();
+    phase_ = Phase::idle;
+    sweep();
 }
 
 bool SubnetManager::refill(bool drained) {
@@ -49,9 +55,16 @@ bool SubnetManager::refill(bool drained) {
 void SubnetManager::plan() {
     subnet_ = discovery_->finish();
     discovery_.reset();
+    const Graph& graph = subnet_.graph;
+    // What was a fat tree need not be one without some of its links, and must be routed all the same.
+    const bool was_fat_tree = !lids_.empty() && policy_.routing == RoutingEngine::ftree;
     try {
-        if (subnet_.graph.size() > raw(Lid::last_unicast)) throw InputError("the subnet has more nodes than LIDs");
-        routes_ = route(subnet_.graph, policy_.routing);
+        for (NodeIndex node = 0; node < graph.size(); ++node)
+            lids_.emplace(graph[node].guid, static_cast<Lid>(lids_.size() + 1));
+        if (lids_.size() > raw(Lid::last_unicast)) throw InputError("the subnet has more nodes than LIDs");
+        by_lid_.assign(lids_.size() + 1, std::nullopt);
+        for (NodeIndex node = 0; node < graph.size(); ++node) by_lid_[raw(lid_of(node))] = node;
+        routes_ = route(graph, was_fat_tree ? RoutingEngine::automatic : policy_.routing);
     } catch (const InputError& error) {
         window_.failures().emplace_back(error.what());
     }
@@ -121,12 +134,11 @@ void SubnetManager::configure_lanes(NodeIndex node, PortNumber port) {
 
 void SubnetManager::configure_forwarding(NodeIndex node) {
     const Graph& graph = subnet_.graph;
-    const size_t top = graph.size();
+    const size_t top = lids_.size();
     Data block{};
     for (size_t first = 0; first <= top; first += block.size()) {
         for (size_t lid = first; lid < first + block.size(); ++lid) {
-            block[lid - first] =
-                lid >= 1 && lid <= top ? routes_.port(graph[node], static_cast<NodeIndex>(lid - 1)) : kNoPort;
+            block[lid - first] = lid <= top && by_lid_[lid] ? routes_.port(graph[node], *by_lid_[lid]) : kNoPort;
         }
         set(node, UMAD_SM_ATTR_LINEAR_FT, static_cast<uint32_t>(first / block.size()), block);
     }

@@ -8,10 +8,10 @@ namespace fabemu {
 
 class SubnetManager {
 public:
-    SubnetManager(Adapter& adapter, const SubnetPolicy& policy);
+    SubnetManager(IbAdapter& adapter, const SubnetPolicy& policy);
 
     /// Discovers the subnet, assigns LIDs, programs every table and activates every port, as the engine runs.
-    /// Does nothing while a sweep is under way.
+    /// Does nothing while a sweep is under way. After the first, each change of a link starts one too.
     void sweep();
 
     [[nodiscard]] bool sweeping() const { return phase_ != Phase::idle; }
@@ -27,7 +27,9 @@ private:
     // Every node is through one phase before any starts the next, so no port is active before all routes are there.
     enum class Phase : uint8_t { discover, configure, arm, activate, idle };
 
+    void on_subnet_change();
     bool refill(bool drained);
+    [[nodiscard]] Lid lid_of(NodeIndex node) const { return lids_.at(subnet_.graph[node].guid); }
     void plan();
     bool visit(NodeIndex node);
     void configure_ports(NodeIndex node);
@@ -45,6 +47,8 @@ private:
     std::optional<Discovery> discovery_;
     Subnet subnet_;
     Routes routes_;
+    std::unordered_map<Guid, Lid> lids_;  // a node keeps its LID however long it is away
+    std::vector<std::optional<NodeIndex>> by_lid_;
 };
 
 }  // namespace fabemu

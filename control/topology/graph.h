@@ -66,6 +66,9 @@ public:
     [[nodiscard]] const std::vector<Host>& hosts() const { return hosts_; }
     [[nodiscard]] const std::vector<Link>& links() const { return links_; }
 
+    /// Of a port that has a cable.
+    [[nodiscard]] Endpoint far_end(Endpoint near) const { return nodes_[near.node].peers[near.port].value(); }
+
     // These throw InputError, with a suggestion. A host's name stands for its first adapter.
     [[nodiscard]] NodeIndex node_named(const std::string& name) const;
     [[nodiscard]] NodeIndex adapter_named(const std::string& name) const;

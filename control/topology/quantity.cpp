@@ -48,6 +48,29 @@ uint64_t parse_integer(std::string_view text, uint64_t least, uint64_t most) {
     return value;
 }
 
+double parse_number(std::string_view text) {
+    const auto plain = [text](std::string_view digits) {
+        double value = 0;
+        const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+        if (error != std::errc() || end != digits.data() + digits.size() || !std::isfinite(value) || value < 0) {
+            throw InputError("'{}' is not a number such as 0.125, 12.5% or 1/8", text);
+        }
+        return value;
+    };
+    if (text.ends_with('%')) return plain(text.substr(0, text.size() - 1)) / 100;
+    const size_t slash = text.find('/');
+    if (slash == std::string_view::npos) return plain(text);
+    const double quotient = plain(text.substr(0, slash)) / plain(text.substr(slash + 1));
+    if (!std::isfinite(quotient)) throw InputError("'{}' divides by zero", text);
+    return quotient;
+}
+
+double parse_fraction(std::string_view text) {
+    const double value = parse_number(text);
+    if (value > 1) throw InputError("'{}' is above 1; write a share like 0.01 or 1%", text);
+    return value;
+}
+
 Time parse_time(std::string_view text) {
     // Both the micro sign and the Greek letter are in use.
     const Units units{{"ps", 1},        {"ns", 1e3}, {"us", 1e6}, {"\u00B5s", 1e6},

@@ -9,6 +9,13 @@
 namespace fabemu {
 
 uint64_t parse_integer(std::string_view text, uint64_t least, uint64_t most);
+
+/// Not negative, and written as 0.125, 12.5% or 1/8.
+double parse_number(std::string_view text);
+
+/// The same, from 0 to 1.
+double parse_fraction(std::string_view text);
+
 Time parse_time(std::string_view text);
 Bytes parse_size(std::string_view text);
 Rate parse_rate(std::string_view text);

@@ -35,6 +35,9 @@ ibv_ah_attr Flow::End::address() const {
     address.dlid = raw(adapter_.lid());
     address.sl = flow_.spec_.sl;
     address.port_num = 1;
+    const FlowSpec& spec = flow_.spec_;
+    if (adapter_.is_ethernet())
+        set_global_route(address, adapter_.gids().at(spec.gid).gid, spec.gid, spec.dscp, spec.ttl);
     return address;
 }
 
@@ -74,7 +77,12 @@ Flow::Flow(FlowSpec spec, Adapter& from, Adapter& to, uint32_t path_mtu, Time ze
       started_(zero + spec_.start),
       message_size_(spec_.transport == wire::Service::ud ? path_mtu : kMaxMessageSize),
       source_(*this, from, true),
-      target_(*this, to, false) {
+      target_(*this, to, false),
+      destination_(target_.address()) {
+    if (from.check_address(destination_) != 0) {
+        throw InputError("flow {}: GID {} is link-local, and {} is not on the switch of {}", spec_.name, spec_.gid,
+                         to.name(), from.name());
+    }
     if (spec_.message && spec_.message->count > message_size_) {
         throw InputError("flow {}: a message of {} bytes is more than its transport and path allow, which is {}",
                          spec_.name, spec_.message->count, message_size_);
@@ -98,7 +106,7 @@ std::optional<SendRequest> Flow::next_message() {
     request.opcode = spec_.transport == wire::Service::ud ? IBV_WR_SEND : IBV_WR_RDMA_WRITE;
     request.list = {{0, length, source_.key()}};
     request.rkey = target_.key();
-    request.address = target_.address();
+    request.address = destination_;
     request.remote_qp = target_.qp().number();
     request.qkey = kQkey;
     return request;

@@ -16,6 +16,7 @@ public:
     [[nodiscard]] const FlowSpec& spec() const { return spec_; }
     [[nodiscard]] Status status() const { return status_; }
     [[nodiscard]] ibv_wc_status error() const { return error_; }
+    [[nodiscard]] const QueuePair& sender() const { return source_.qp(); }
     [[nodiscard]] Time started() const { return started_; }
     [[nodiscard]] uint64_t delivered() const { return target_.qp().bytes_received(); }
 
@@ -67,6 +68,7 @@ private:
     Time completed_{};
     End source_;
     End target_;
+    ibv_ah_attr destination_;
 };
 
 }  // namespace fabemu

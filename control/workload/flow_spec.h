@@ -17,6 +17,11 @@ struct FlowSpec {
     Sl sl = 0;
     uint8_t timeout = 14;
     uint8_t retries = 7;
+
+    // On Ethernet.
+    uint8_t dscp = 0;
+    uint8_t gid = 0;
+    uint8_t ttl = 0;
 };
 
 struct Pair {

@@ -1,15 +1,17 @@
-// Delivery to queue pairs, and round robin among them within each VL.
+// Delivery to queue pairs, and round robin among them within each lane.
 #include "dataplane/adapter/adapter.h"
 
 #include "dataplane/adapter/datagram_queue_pair.h"
 #include "dataplane/adapter/reliable_queue_pair.h"
-#include "dataplane/engine/smp_routing.h"
 
 namespace fabemu {
 namespace {
 
 constexpr uint32_t kFirstQpn = 0x10;
 constexpr uint32_t kMulticastQpn = 0xFF'FFFF;
+
+// An adapter that cannot send must not pile up CNPs without end.
+constexpr size_t kMostWaitingNotifications = 4096;
 
 }  // namespace
 
@@ -21,30 +23,13 @@ std::vector<NamedCounter> TransportCounters::named() const {
             {"out_of_sequence", out_of_sequence},
             {"packet_seq_err", packet_seq_err},
             {"rnr_nak_retry_err", rnr_nak_retry_err},
-            {"retransmits", retransmits}};
+            {"np_ecn_marked_roce_packets", np_ecn_marked_roce_packets},
+            {"np_cnp_sent", np_cnp_sent},
+            {"rp_cnp_handled", rp_cnp_handled},
+            {"rp_cnp_ignored", rp_cnp_ignored},
+            {"retransmits", retransmits},
+            {"rx_delayed_packets", rx_delayed_packets}};
 }
-
-/// The prepared packets, as the port sees them.
-class Adapter::Lanes {
-public:
-    explicit Lanes(Adapter& owner) : owner_(owner) {}
-
-    [[nodiscard]] VlMask waiting() const {
-        return owner_.prepared_lanes_ & static_cast<VlMask>(~mask_of(kLoopbackLane));
-    }
-    [[nodiscard]] const Packet& head(Vl vl) const { return *owner_.lanes_[vl].next; }
-
-    PacketPtr take(Vl vl) {
-        owner_.prepared_lanes_ &= static_cast<VlMask>(~mask_of(vl));
-        return std::move(owner_.lanes_[vl].next);
-    }
-
-private:
-    Adapter& owner_;
-};
-
-Adapter::Adapter(Engine& engine, NodeIdentity identity, const LaneBuffers& buffers)
-    : Node(engine, std::move(identity)), port_(*this, 1, buffers) {}
 
 QueuePair* Adapter::create_queue_pair(wire::Service service, const ProtectionDomain& domain, QueuePairOwner& owner) {
     if (queue_pairs_.size() == kMaxQueuePairs) return nullptr;
@@ -64,86 +49,108 @@ QueuePair* Adapter::create_queue_pair(wire::Service service, const ProtectionDom
     return slot.get();
 }
 
-void Adapter::handle(const Event& event) {
-    switch (event.kind()) {
-        case EventKind::flow_control: port_.on_flow_control(event.credits); break;
-        case EventKind::arrival: on_arrival(PacketPtr(event.packet)); break;
-        case EventKind::transmit_end: port_.on_transmit_end(); break;
-        case EventKind::credit_refresh: port_.on_credit_refresh(); break;
-        case EventKind::timer: on_timer(event.index()); break;
-        case EventKind::forward: break;  // only switches hold packets back
-    }
-    serve();
+std::vector<const QueuePair*> Adapter::queue_pairs() const {
+    std::vector<const QueuePair*> all;
+    all.reserve(queue_pairs_.size());
+    for (const auto& entry : queue_pairs_) all.push_back(entry.second.get());
+    std::sort(all.begin(), all.end(), [](const auto* a, const auto* b) { return a->number() < b->number(); });
+    return all;
 }
 
-void Adapter::on_arrival(PacketPtr packet) {
-    if (!port_.admit(*packet)) return;
-    if (packet->is_management()) return on_smp(std::move(packet), port_.number());
-    port_.release(packet->ingress_vl, packet->blocks());  // the host takes data as fast as it comes
-    if (const auto reason = deliver(*packet)) port_.count_drop(*reason);
+void Adapter::on_link_change(PortNumber /*number*/) {
+    Lanes lanes(*this);
+    for_each_lane(lanes.waiting(), [&](Vl lane) {
+        lanes.take(lane);
+        port_->count_drop(Drop::link_down);
+    });
+    wake();
+    announce_port_change();
 }
 
-std::optional<Drop> Adapter::deliver(Packet& packet) {
-    const wire::Headers& headers = packet.headers;
-    if (headers.lrh.dlid != lid()) return Drop::wrong_lid;
-    if (headers.grh && headers.grh->destination != gid()) return Drop::wrong_gid;
-    if ((headers.bth.pkey | 0x8000) != kDefaultPkey) return Drop::wrong_pkey;  // the top bit is membership
-    const auto found = queue_pairs_.find(headers.bth.destination);
-    if (found == queue_pairs_.end() || found->second->service() != wire::service_of(headers.bth.opcode)) {
-        return Drop::no_queue_pair;
-    }
-    return found->second->receives() ? found->second->receive(packet) : Drop::queue_pair_not_ready;
+void Adapter::announce_port_change() {
+    for (PortWatcher* watcher : watchers_) watcher->on_port_change();
 }
 
 void Adapter::on_timer(uint32_t id) {
     if (id == kWake) {
-        if (!wake_timer_.expired()) return;
-        while (!own_smps_.empty()) on_smp(PacketPtr(&own_smps_.pop()), 0);
-    } else if (id == kManager) {
-        if (manager_timer_.expired() && manager_ != nullptr) manager_->on_timeout();
+        wake_timer_.expired();
+    } else if (id == kDrain) {
+        if (drain_timer_.expired()) drain();
     } else if (id == kLoopback) {
-        if (!loopback_timer_.expired()) return;
-        if (const auto reason = deliver(*Lanes(*this).take(kLoopbackLane))) port_.count_drop(*reason);
+        if (loopback_timer_.expired()) deliver(*Lanes(*this).take(kLoopbackLane));
     } else if (const auto found = queue_pairs_.find(Qpn{id >> 2}); found != queue_pairs_.end()) {
         found->second->on_timer(static_cast<QpTimer>(id & 3));
     }
 }
 
-void Adapter::attach_manager(SmpClient* manager) {
-    manager_ = manager;
-    agent_.set_hosts_manager(manager != nullptr);
+void Adapter::limit_drain(std::optional<Rate> rate) {
+    drain_rate_ = rate;
+    set_drain_timer();
 }
 
-// Through an event, so that the answer to an SMP of no hops does not come before the call has returned.
-void Adapter::send_smp(const wire::Mad& directed) {
-    own_smps_.push(*make_smp_packet(engine(), directed).release());
-    wake();
+void Adapter::hold(PacketPtr packet) {
+    const bool first = inbound_.empty();
+    ++counters_.rx_delayed_packets;
+    inbound_.push(*packet.release());
+    if (first) set_drain_timer();
 }
 
-void Adapter::on_smp(PacketPtr smp, PortNumber arrival) {
-    if (!is_smp(*smp)) return port_.count_drop(Drop::bad_smp);
-    const bool directed = is_directed(*smp);
-    if (!directed && smp->headers.lrh.dlid != lid()) return port_.count_drop(Drop::wrong_lid);
+void Adapter::set_drain_timer() {
+    if (inbound_.empty() || drain_rate_ == Rate()) return drain_timer_.cancel();
+    drain_timer_.set(
+        now() + (drain_rate_ ? drain_rate_->time_for(port_->wire_size(inbound_.front().frame_size)) : Time::zero()));
+}
 
-    PortNumber output = directed ? advance_directed_route(smp->bytes(), arrival) : 0;
-    if (output != 0 && arrival != 0) return port_.count_drop(Drop::bad_smp);  // an adapter forwards nothing
-    if (output == 0 && !is_response(*smp)) {
-        agent_.answer(*smp, port_.number());
-        output = directed ? advance_directed_route(smp->bytes(), 0) : port_.number();
+void Adapter::drain() {
+    do {
+        const PacketPtr packet(&inbound_.pop());
+        on_drained(*packet);
+        deliver(*packet);
+    } while (!drain_rate_ && !inbound_.empty());
+    set_drain_timer();
+}
+
+void Adapter::deliver(Packet& packet) {
+    if (const auto reason = hand_to_queue_pair(packet)) port_->count_drop(*reason);
+}
+
+std::optional<Drop> Adapter::hand_to_queue_pair(Packet& packet) {
+    const wire::Headers& headers = packet.headers;
+    if (const auto reason = refuses_to_receive(headers)) return reason;
+    if ((headers.bth.pkey | 0x8000) != kDefaultPkey) return Drop::wrong_pkey;  // the top bit is membership
+    const auto found = queue_pairs_.find(headers.bth.destination);
+    QueuePair* qp = found != queue_pairs_.end() ? found->second.get() : nullptr;
+    if (headers.info().operation == wire::Operation::notification) {
+        ++(qp != nullptr && qp->slow_down() ? counters_.rp_cnp_handled : counters_.rp_cnp_ignored);
+        return std::nullopt;
     }
-    if (output == port_.number()) {
-        port_.send_management(std::move(smp));
-    } else if (output == 0 && manager_ != nullptr) {
-        manager_->on_response(smp->bytes());
-    } else {
-        port_.count_drop(Drop::bad_smp);
-    }
+    if (qp == nullptr || qp->service() != wire::service_of(headers.bth.opcode)) return Drop::no_queue_pair;
+    if (!qp->receives()) return Drop::queue_pair_not_ready;
+    const auto reason = qp->receive(packet);
+    if (headers.met_congestion() && reason != Drop::wrong_peer) notify_source(*qp, headers);
+    return reason;
 }
 
-unsigned Adapter::lane_for(const ibv_ah_attr& destination) const {
-    if (Lid{destination.dlid} == lid() && port_.settings().state == PortState::active) return kLoopbackLane;
-    const Vl vl = port_.settings().sl_to_vl[destination.sl];
-    return vl < port_.settings().operational_vls ? vl : kUnmappedLane;
+void Adapter::notify_source(const QueuePair& qp, const wire::Headers& marked) {
+    ++counters_.np_ecn_marked_roce_packets;
+    const auto notification = notification_for(marked);
+    if (!notification || adopted_count_ >= kMostWaitingNotifications) return;
+    const Qpn source = qp.service() == wire::Service::ud ? marked.deth.source : Qpn{qp.attributes().dest_qp_num};
+    if (notification->least_gap > Time::zero()) {
+        if (next_notification_.size() >= prune_notifications_at_) {
+            std::erase_if(next_notification_, [this](const auto& entry) { return entry.second <= now(); });
+            prune_notifications_at_ = 2 * next_notification_.size() + 64;
+        }
+        Time& next = next_notification_[uint64_t{raw(station_of(marked.grh->source))} << 32 | raw(source)];
+        if (now() < next) return;
+        next = now() + notification->least_gap;
+    }
+    PacketPtr packet = qp.new_packet(notification->to, source, notification->opcode, 0);
+    packet->headers.bth.migrated = false;
+    packet->headers.bth.becn = true;
+    packet->set_payload(0);
+    ++counters_.np_cnp_sent;
+    adopt(notification->to, std::move(packet));
 }
 
 void Adapter::schedule(Sender& sender) {
@@ -162,6 +169,7 @@ void Adapter::unschedule(Sender& sender) {
 
 void Adapter::adopt(const ibv_ah_attr& destination, PacketPtr packet) {
     const unsigned index = lane_for(destination);
+    ++adopted_count_;
     lanes_[index].adopted.push(*packet.release());
     busy_lanes_ |= mask_of(static_cast<Vl>(index));
     wake();
@@ -170,7 +178,10 @@ void Adapter::adopt(const ibv_ah_attr& destination, PacketPtr packet) {
 void Adapter::prepare(unsigned index) {
     Lane& lane = lanes_[index];
     const VlMask bit = mask_of(static_cast<Vl>(index));
-    if (!lane.adopted.empty()) lane.next.reset(&lane.adopted.pop());
+    if (!lane.adopted.empty()) {
+        --adopted_count_;
+        lane.next.reset(&lane.adopted.pop());
+    }
     while (!lane.next && !lane.idle()) {
         Sender& sender = lane.acknowledging.empty() ? lane.sending.pop() : lane.acknowledging.pop();
         sender.waiting_in_ = nullptr;
@@ -182,21 +193,20 @@ void Adapter::prepare(unsigned index) {
     if (!lane.next) return;
 
     if (index == kLoopbackLane) {
-        loopback_timer_.set(now() + port_.link().speed.rate.time_for(lane.next->frame_size));
-    } else if (const auto reason = port_.refuses(*lane.next, port_.settings().sl_to_vl[lane.next->headers.lrh.sl])) {
-        return port_.discard(std::move(lane.next), *reason);
+        loopback_timer_.set(now() + port_->time_to_send(lane.next->frame_size));
+    } else if (const auto reason = refuses_to_send(*lane.next)) {
+        return port_->discard(std::move(lane.next), *reason);
     }
     prepared_lanes_ |= bit;
 }
 
-void Adapter::serve() {
+// Packets for the wire are made only once it is free, so that the latest acknowledgement goes first.
+void Adapter::prepare_all() {
     for (;;) {
-        // Packets for the wire are made only once it is free, so that the latest acknowledgement goes first.
-        const unsigned wanted = busy_lanes_ & ~prepared_lanes_ & (port_.sending() ? mask_of(kLoopbackLane) : ~0U);
+        const unsigned wanted = busy_lanes_ & ~prepared_lanes_ & (port_->sending() ? mask_of(kLoopbackLane) : ~0U);
         if (wanted == 0) break;
         prepare(std::countr_zero(wanted));
     }
-    port_.serve(Lanes(*this));
 }
 
 }  // namespace fabemu

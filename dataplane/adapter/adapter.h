@@ -1,13 +1,12 @@
-// A host channel adapter with one port: its queue pairs and regions, and the sharing of its link among them.
+// An adapter with one port, of either kind: its queue pairs and regions, the sharing of its link among them, and its
+// receive buffer. Addresses and the link layer are left to IbAdapter and RoceAdapter.
 #pragma once
 
 #include <memory>
 #include <unordered_map>
 
 #include "dataplane/adapter/queue_pair.h"
-#include "dataplane/engine/management_agent.h"
-#include "dataplane/flow/ib_port.h"
-#include "dataplane/wire/smp.h"
+#include "dataplane/engine/port.h"
 
 namespace fabemu {
 
@@ -20,36 +19,49 @@ struct TransportCounters {
     uint64_t out_of_sequence = 0;
     uint64_t packet_seq_err = 0;
     uint64_t rnr_nak_retry_err = 0;
+    uint64_t np_ecn_marked_roce_packets = 0;  ///< also those with FECN
+    uint64_t np_cnp_sent = 0;
+    uint64_t rp_cnp_handled = 0;
+    uint64_t rp_cnp_ignored = 0;
     uint64_t retransmits = 0;
+    uint64_t rx_delayed_packets = 0;  ///< that had to wait in the receive buffer
 
     [[nodiscard]] std::vector<NamedCounter> named() const;
 };
 
-/// A subnet manager, which uses the adapter's QP0.
-class SmpClient {
-public:
-    virtual ~SmpClient() = default;
-    virtual void on_response(ByteSpan mad) = 0;
-    virtual void on_timeout() = 0;
+struct GidEntry {
+    Gid gid;
+    wire::Network network;
 };
 
-class Adapter final : public Node {
+class PortWatcher {
+public:
+    virtual ~PortWatcher() = default;
+
+    /// Something that programs can ask about the port may have changed.
+    virtual void on_port_change() = 0;
+};
+
+class Adapter : public Node {
 public:
     static constexpr uint32_t kMaxQueuePairs = 1U << 16;
 
-    Adapter(Engine& engine, NodeIdentity identity, const LaneBuffers& buffers);
+    [[nodiscard]] PortNumber port_count() const final { return 1; }
+    Port& port(PortNumber /*number*/) final { return *port_; }
+    Port& port() { return *port_; }
+    [[nodiscard]] const Port& port() const { return *port_; }
+    [[nodiscard]] bool cuts_through() const final { return false; }
+    [[nodiscard]] Time latency() const final { return Time::zero(); }
+    void on_link_change(PortNumber number) override;
 
-    [[nodiscard]] PortNumber port_count() const override { return 1; }
-    IbPort& port(PortNumber /*number*/) override { return port_; }
-    IbPort& port() { return port_; }
-    [[nodiscard]] const IbPort& port() const { return port_; }
-    [[nodiscard]] bool cuts_through() const override { return false; }
-    [[nodiscard]] Time latency() const override { return Time::zero(); }
-    void handle(const Event& event) override;
+    [[nodiscard]] Lid lid() const { return port_->settings().lid; }
+    [[nodiscard]] virtual bool is_ethernet() const = 0;
+    [[nodiscard]] virtual std::vector<GidEntry> gids() const = 0;
+    [[nodiscard]] virtual uint32_t capabilities() const = 0;
 
-    [[nodiscard]] Lid lid() const { return port_.settings().lid; }
-    [[nodiscard]] Gid gid() const { return make_gid(port_.settings().gid_prefix, guid()); }
-    [[nodiscard]] uint32_t capabilities() const { return agent_.capabilities(); }
+    /// 0 if this adapter can send to the address, and otherwise the kernel's errno.
+    [[nodiscard]] virtual int check_address(const ibv_ah_attr& address) const = 0;
+
     RegionTable& regions() { return regions_; }
     TransportCounters& counters() { return counters_; }
     [[nodiscard]] const TransportCounters& counters() const { return counters_; }
@@ -59,18 +71,34 @@ public:
     void destroy_queue_pair(Qpn number) { queue_pairs_.erase(number); }
     [[nodiscard]] size_t queue_pair_count() const { return queue_pairs_.size(); }
 
-    // For a subnet manager.
-    void attach_manager(SmpClient* manager);
-    void send_smp(const wire::Mad& directed);
-    Timer& manager_timer() { return manager_timer_; }
+    /// In the order of their numbers.
+    [[nodiscard]] std::vector<const QueuePair*> queue_pairs() const;
+
+    /// Watchers are told in the order in which they were added.
+    void add_watcher(PortWatcher& watcher) { watchers_.push_back(&watcher); }
+    void remove_watcher(PortWatcher& watcher) { std::erase(watchers_, &watcher); }
+    void announce_port_change();
+
+    /// How fast the host takes packets out of the receive buffer: at once without a limit, and never at a rate of 0.
+    void limit_drain(std::optional<Rate> rate);
 
     // For queue pairs.
+
+    /// Fills in what comes before the BTH, which must be there already.
+    virtual void address(wire::Headers& headers, const ibv_ah_attr& to, Qpn source) const = 0;
+    [[nodiscard]] virtual unsigned lane_for(const ibv_ah_attr& destination) const = 0;
+
+    /// Null if this adapter does not react to congestion.
+    [[nodiscard]] virtual std::unique_ptr<CongestionControl> make_congestion_control() const = 0;
+
+    /// Whether a message that loses a packet starts again from its first.
+    [[nodiscard]] bool goes_back_to_0() const { return goes_back_to_0_; }
 
     /// Gives the sender a turn, if it has something to send and is not waiting for one already.
     void schedule(Sender& sender);
     static void unschedule(Sender& sender);
 
-    /// Sends an acknowledgement whose queue pair is going away.
+    /// Sends a packet that no sender will: a CNP, or an acknowledgement whose queue pair is going away.
     void adopt(const ibv_ah_attr& destination, PacketPtr packet);
 
     /// Work was scheduled from outside an event.
@@ -78,15 +106,41 @@ public:
 
     static constexpr uint32_t timer_id(Qpn qp, QpTimer timer) { return raw(qp) << 2 | raw(timer); }
 
-private:
+protected:
     // The ids of the adapter's own timers lie below those of its first queue pair.
-    enum OwnTimer : uint32_t { kWake, kManager, kLoopback };
+    enum OwnTimer : uint32_t { kWake, kLoopback, kDrain, kOfSubclass };
 
-    /// Packets to the adapter's own LID turn round inside it, at the link's rate.
+    /// Packets to the adapter's own address turn round inside it, at the link's rate.
     static constexpr unsigned kLoopbackLane = kDataVls;
-    /// Where packets go whose SL has no VL, to be made and dropped.
-    static constexpr unsigned kUnmappedLane = 0;
 
+    /// How to answer a packet that met congestion.
+    struct Notification {
+        ibv_ah_attr to;
+        uint8_t opcode;
+        Time least_gap;  ///< between two for the same queue pair
+    };
+
+    Adapter(Engine& engine, NodeIdentity identity, bool goes_back_to_0)
+        : Node(engine, std::move(identity)), goes_back_to_0_(goes_back_to_0) {}
+
+    void attach(Port& port) { port_ = &port; }
+
+    /// For any timer but `kOfSubclass`.
+    void on_timer(uint32_t id);
+
+    /// Whether an arrival can be delivered without waiting in the receive buffer.
+    [[nodiscard]] bool drains_at_once() const { return !drain_rate_ && inbound_.empty(); }
+    void deliver(Packet& packet);
+
+    /// Keeps an arrival until the host takes it, which `on_drained` is told of.
+    void hold(PacketPtr packet);
+
+    void serve(auto& link) {
+        prepare_all();
+        link.serve(Lanes(*this));
+    }
+
+private:
     struct Lane {
         [[nodiscard]] bool idle() const { return adopted.empty() && acknowledging.empty() && sending.empty(); }
 
@@ -95,30 +149,59 @@ private:
         IntrusiveQueue<Sender> sending;
         PacketPtr next;  // made ahead, since arbitration and credits need its size
     };
-    class Lanes;
 
-    void on_arrival(PacketPtr packet);
-    void on_smp(PacketPtr smp, PortNumber arrival);
-    void on_timer(uint32_t id);
-    std::optional<Drop> deliver(Packet& packet);
-    [[nodiscard]] unsigned lane_for(const ibv_ah_attr& destination) const;
+    /// The prepared packets, as the port sees them.
+    class Lanes {
+    public:
+        explicit Lanes(Adapter& owner) : owner_(owner) {}
+
+        [[nodiscard]] VlMask waiting() const {
+            return owner_.prepared_lanes_ & static_cast<VlMask>(~mask_of(kLoopbackLane));
+        }
+        [[nodiscard]] const Packet& head(Vl vl) const { return *owner_.lanes_[vl].next; }
+
+        PacketPtr take(Vl vl) {
+            owner_.prepared_lanes_ &= static_cast<VlMask>(~mask_of(vl));
+            return std::move(owner_.lanes_[vl].next);
+        }
+
+    private:
+        Adapter& owner_;
+    };
+
+    /// Why a packet cannot be sent, or is not for this adapter, if that is so.
+    [[nodiscard]] virtual std::optional<Drop> refuses_to_send(const Packet& packet) const = 0;
+    [[nodiscard]] virtual std::optional<Drop> refuses_to_receive(const wire::Headers& headers) const = 0;
+
+    /// Empty if this adapter sends no CNPs.
+    [[nodiscard]] virtual std::optional<Notification> notification_for(const wire::Headers& marked) const = 0;
+    virtual void on_drained(const Packet& packet) = 0;
+
+    std::optional<Drop> hand_to_queue_pair(Packet& packet);
+    void notify_source(const QueuePair& qp, const wire::Headers& marked);
+    void drain();
+    void set_drain_timer();
+    void prepare_all();
     void prepare(unsigned lane);
-    void serve();
 
-    IbPort port_;
+    Port* port_ = nullptr;
     std::array<Lane, kDataVls + 1> lanes_;
     VlMask busy_lanes_ = 0;  // with a sender waiting
     VlMask prepared_lanes_ = 0;
+    bool goes_back_to_0_;
+    size_t adopted_count_ = 0;
+    std::optional<Rate> drain_rate_;
+    IntrusiveQueue<Packet> inbound_;
     RegionTable regions_;
     TransportCounters counters_;
-    ManagementAgent agent_{*this, nullptr};
-    SmpClient* manager_ = nullptr;
     Timer wake_timer_{*this, kWake};
-    Timer manager_timer_{*this, kManager};
     Timer loopback_timer_{*this, kLoopback};
-    IntrusiveQueue<Packet> own_smps_;
+    Timer drain_timer_{*this, kDrain};
     Qpn last_qpn_{};
     std::unordered_map<Qpn, std::unique_ptr<QueuePair>> queue_pairs_;
+    std::unordered_map<uint64_t, Time> next_notification_;  // by the source's address and queue pair
+    size_t prune_notifications_at_ = 0;
+    std::vector<PortWatcher*> watchers_;
 };
 
 }  // namespace fabemu

@@ -130,6 +130,7 @@ void Completer::on_nak(const Aeth& aeth) {
 void Completer::retry() {
     if (retries_++ == qp_.attributes().retry_cnt) return fail(IBV_WC_RETRY_EXC_ERR);
     gone_back_ = true;
+    if (qp_.adapter().goes_back_to_0()) window_.unacknowledged = window_.work.front().first_psn;
     requester_.resume_at_unacknowledged();
     restart_timer();
 }

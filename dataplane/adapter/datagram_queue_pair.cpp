@@ -93,7 +93,7 @@ ibv_wc_status DatagramQueuePair::place(Packet& packet, const ReceiveRequest& req
     bool placed = true;
     if (packet.headers.grh) {
         Buffer grh = dma().buffers.allocate();
-        wire::emit_grh(packet.headers, packet.payload_size, {grh.get(), wire::kGrhSize});
+        wire::emit_receive_header(packet.headers, packet.payload_size, {grh.get(), wire::kGrhSize});
         placed = scatter.add(dma(), request.list, 0, std::move(grh), wire::kGrhSize, IBV_ACCESS_LOCAL_WRITE);
     }
     placed = placed && scatter.add(dma(), request.list, wire::kGrhSize, std::move(packet.payload), packet.payload_size,

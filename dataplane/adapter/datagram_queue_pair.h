@@ -12,6 +12,10 @@ public:
     ~DatagramQueuePair() override;
 
     std::optional<Drop> receive(Packet& packet) override;
+    [[nodiscard]] std::optional<Peer> busy_with() const override {
+        return work_ && !work_->failed() ? std::optional(Peer{work_->request.address, work_->request.remote_qp})
+                                         : std::nullopt;
+    }
 
 private:
     void on_transition(ibv_qp_state from) override;

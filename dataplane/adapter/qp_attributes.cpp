@@ -5,8 +5,7 @@
 #include <array>
 #include <cerrno>
 
-#include "dataplane/adapter/work.h"
-#include "dataplane/wire/headers.h"
+#include "dataplane/adapter/adapter.h"
 
 namespace fabemu {
 namespace {
@@ -63,18 +62,13 @@ bool is_allowed(Service service, ibv_qp_state from, ibv_qp_state to, unsigned ma
 
 }  // namespace
 
-bool is_valid_address(const ibv_ah_attr& address) {
-    return address.port_num == 1 && address.sl < kServiceLevels &&
-           (address.is_global == 0 || address.grh.sgid_index == 0);
-}
-
 unsigned required_attributes(Service service, ibv_qp_state from, ibv_qp_state to) {
     const Transition* rule = find_transition(service, from, to);
     return IBV_QP_STATE | (rule != nullptr ? rule->required : 0);
 }
 
 int modify_attributes(ibv_qp_attr& current, const ibv_qp_attr& wanted, unsigned mask, Service service,
-                      uint32_t port_mtu) {
+                      const Adapter& adapter) {
     const ibv_qp_state to = (mask & IBV_QP_STATE) != 0 ? wanted.qp_state : current.qp_state;
     if (to == IBV_QPS_SQD && current.qp_state == IBV_QPS_RTS) return EOPNOTSUPP;
     if (!is_allowed(service, current.qp_state, to, mask)) return EINVAL;
@@ -92,8 +86,9 @@ int modify_attributes(ibv_qp_attr& current, const ibv_qp_attr& wanted, unsigned 
     take(IBV_QP_PKEY_INDEX, &A::pkey_index, wanted.pkey_index == 0);
     take(IBV_QP_PORT, &A::port_num, wanted.port_num == 1);
     take(IBV_QP_QKEY, &A::qkey);
-    take(IBV_QP_AV, &A::ah_attr, is_valid_address(wanted.ah_attr));
-    take(IBV_QP_PATH_MTU, &A::path_mtu, wanted.path_mtu >= IBV_MTU_256 && wanted.path_mtu <= mtu_code(port_mtu));
+    take(IBV_QP_AV, &A::ah_attr);
+    take(IBV_QP_PATH_MTU, &A::path_mtu,
+         wanted.path_mtu >= IBV_MTU_256 && wanted.path_mtu <= mtu_code(adapter.port().settings().mtu));
     take(IBV_QP_DEST_QPN, &A::dest_qp_num);
     take(IBV_QP_RQ_PSN, &A::rq_psn);
     take(IBV_QP_SQ_PSN, &A::sq_psn);
@@ -105,6 +100,7 @@ int modify_attributes(ibv_qp_attr& current, const ibv_qp_attr& wanted, unsigned 
     take(IBV_QP_MAX_DEST_RD_ATOMIC, &A::max_dest_rd_atomic, wanted.max_dest_rd_atomic <= kMaxReadsInFlight);
     take(IBV_QP_PATH_MIG_STATE, &A::path_mig_state, wanted.path_mig_state == IBV_MIG_MIGRATED);
     if (!valid) return EINVAL;
+    if (const int error = (mask & IBV_QP_AV) != 0 ? adapter.check_address(wanted.ah_attr) : 0) return error;
 
     next.rq_psn &= wire::kPsnMask;
     next.sq_psn &= wire::kPsnMask;

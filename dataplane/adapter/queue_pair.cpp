@@ -30,10 +30,11 @@ Timer QueuePair::make_timer(QpTimer timer) const {
 int QueuePair::modify(const ibv_qp_attr& wanted, unsigned mask) {
     const ibv_qp_state from = state();
     if (mask == IBV_QP_STATE && (wanted.qp_state == IBV_QPS_RESET || wanted.qp_state == IBV_QPS_ERR)) before_stopping();
-    if (const int error = modify_attributes(attributes_, wanted, mask, service_, adapter_.port().settings().mtu)) {
+    if (const int error = modify_attributes(attributes_, wanted, mask, service_, adapter_)) {
         return error;
     }
     if (state() == from) return 0;
+    if (state() == IBV_QPS_RESET) congestion_.reset();
     on_transition(from);
     if (state() == IBV_QPS_ERR) fail();
     if (state() == IBV_QPS_RTS) ring();
@@ -85,10 +86,12 @@ bool QueuePair::pace_allows() {
 }
 
 void QueuePair::count_sent(const Packet& packet) {
-    if (!rate_limit_) return;
-    // A packet that had to wait for the wire does not put off those after it, but a pause earns no burst.
-    const Time gap = rate_limit_->time_for(packet.frame_size);
+    if (!rate_limit_ && !congestion_) return;
     const Time now = adapter_.now();
+    const uint32_t size = adapter_.port().wire_size(packet.frame_size);
+    const Time gap = std::max(rate_limit_ ? rate_limit_->time_for(size) : Time::zero(),
+                              congestion_ ? congestion_->on_sent(now, size) : Time::zero());
+    // A packet that had to wait for the wire does not put off those after it, but a pause earns no burst.
     next_send_ = (now - next_send_ < gap ? next_send_ : now) + gap;
 }
 
@@ -100,17 +103,25 @@ void QueuePair::count_received(uint32_t bytes) {
 PacketPtr QueuePair::new_packet(const ibv_ah_attr& to, Qpn destination, uint8_t opcode, uint64_t psn) const {
     PacketPtr packet = adapter_.engine().packets().allocate();
     wire::Headers& headers = packet->headers;
-    headers.lrh = {Lid{to.dlid}, adapter_.lid(), 0, to.sl};
-    if (to.is_global != 0) {
-        wire::Grh& grh = headers.grh.emplace(
-            wire::Grh{adapter_.gid(), {}, to.grh.flow_label, to.grh.traffic_class, to.grh.hop_limit});
-        std::copy_n(std::begin(to.grh.dgid.raw), grh.destination.size(), grh.destination.begin());
-    }
     headers.bth.opcode = opcode;
     headers.bth.migrated = true;  // the state of a queue pair without an alternate path
     headers.bth.destination = destination;
     headers.bth.psn = psn & wire::kPsnMask;
+    adapter_.address(headers, to, number_);
     return packet;
+}
+
+wire::Headers QueuePair::headers_to(const Peer& peer) const {
+    wire::Headers headers;
+    headers.bth.destination = peer.number;
+    adapter_.address(headers, peer.address, number_);
+    return headers;
+}
+
+bool QueuePair::slow_down() {
+    if (!congestion_ && receives()) congestion_ = adapter_.make_congestion_control();
+    if (congestion_) congestion_->on_notification(adapter_.now());
+    return congestion_ != nullptr;
 }
 
 }  // namespace fabemu

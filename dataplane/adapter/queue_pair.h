@@ -1,6 +1,10 @@
 // What queue pairs of every transport share: attributes, states, flushing and pacing.
 #pragma once
 
+#include <memory>
+
+#include "dataplane/adapter/address.h"
+#include "dataplane/adapter/congestion_control.h"
 #include "dataplane/adapter/dma.h"
 #include "dataplane/adapter/sender.h"
 #include "dataplane/adapter/work.h"
@@ -50,7 +54,20 @@ public:
     [[nodiscard]] uint64_t bytes_received() const { return bytes_received_; }
     [[nodiscard]] Time last_received() const { return last_received_; }
 
+    /// Where the data goes that the queue pair has yet to send or to have acknowledged, if it has any.
+    struct Peer {
+        ibv_ah_attr address;
+        Qpn number;
+    };
+    [[nodiscard]] virtual std::optional<Peer> busy_with() const = 0;
+
+    /// The headers of a packet to there, as far as switches look at them.
+    [[nodiscard]] wire::Headers headers_to(const Peer& peer) const;
+
     // For the adapter.
+
+    /// A CNP has come. False if the adapter does not react to congestion.
+    bool slow_down();
 
     /// The reason, if the packet was dropped.
     virtual std::optional<Drop> receive(Packet& packet) = 0;
@@ -64,10 +81,11 @@ public:
     [[nodiscard]] Timer make_timer(QpTimer timer) const;
     [[nodiscard]] bool receives() const { return state() >= IBV_QPS_RTR && state() != IBV_QPS_ERR; }
 
-    /// A packet with its LRH, GRH and the BTH's fixed fields.
+    /// A packet with its addresses and the BTH's fixed fields.
     [[nodiscard]] PacketPtr new_packet(const ibv_ah_attr& to, Qpn destination, uint8_t opcode, uint64_t psn) const;
 
-    /// False while the rate limit holds the next packet back. Sending is taken up again by a timer.
+    /// False while the rate limit or congestion control holds the next packet back. Sending is taken up again by a
+    /// timer.
     bool pace_allows();
     void count_sent(const Packet& packet);
     void count_received(uint32_t bytes);
@@ -99,6 +117,7 @@ private:
     wire::Service service_;
     ibv_qp_attr attributes_{};
     std::optional<Rate> rate_limit_;
+    std::unique_ptr<CongestionControl> congestion_;
     Time next_send_{};
     Timer pace_timer_;
     uint64_t bytes_received_ = 0;

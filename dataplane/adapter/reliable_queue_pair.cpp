@@ -12,8 +12,13 @@ ReliableQueuePair::~ReliableQueuePair() {
 }
 
 std::optional<Drop> ReliableQueuePair::receive(Packet& packet) {
-    if (packet.headers.lrh.slid != Lid{attributes().ah_attr.dlid}) return Drop::wrong_peer;
-    if (packet.headers.info().is_response()) {
+    const wire::Headers& headers = packet.headers;
+    const ibv_ah_attr& peer = attributes().ah_attr;
+    if (headers.network == wire::Network::infiniband ? headers.lrh.slid != Lid{peer.dlid}
+                                                     : headers.grh->source != gid_of(peer)) {
+        return Drop::wrong_peer;
+    }
+    if (headers.info().is_response()) {
         completer_.receive(packet);
         adapter().schedule(requester_);
     } else {
@@ -27,6 +32,12 @@ void ReliableQueuePair::on_timer(QpTimer timer) {
     QueuePair::on_timer(timer);
     completer_.on_timer(timer);
     schedule_sends();
+    adapter().schedule(responses_);
+}
+
+std::optional<QueuePair::Peer> ReliableQueuePair::busy_with() const {
+    if (window_.work.empty() && responses_.unanswered() == 0) return std::nullopt;
+    return Peer{attributes().ah_attr, Qpn{attributes().dest_qp_num}};
 }
 
 void ReliableQueuePair::on_transition(ibv_qp_state /*from*/) {

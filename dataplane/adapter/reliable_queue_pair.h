@@ -13,6 +13,7 @@ public:
 
     std::optional<Drop> receive(Packet& packet) override;
     void on_timer(QpTimer timer) override;
+    [[nodiscard]] std::optional<Peer> busy_with() const override;
 
 private:
     void before_stopping() override { responses_.hand_over(); }

@@ -98,7 +98,8 @@ Responder::Verdict Responder::check_remote_key(const Packet& request) const {
 Responder::Verdict Responder::claim_receive(const Packet& request) {
     const wire::OpcodeInfo& info = request.headers.info();
     const bool is_send = info.operation == Operation::send;
-    if (is_send ? info.first() : info.has(wire::kImmediate)) {
+    if (!receive_ &&
+        (is_send ? info.first() : info.has(wire::kImmediate))) {  // a SEND that starts again keeps its receive
         receive_ = qp_.owner().take_receive();
         if (!receive_) return Verdict::receiver_not_ready;
     }
@@ -114,6 +115,7 @@ Responder::Verdict Responder::place(Packet& request) {
     const bool is_send = info.operation == Operation::send;
     if (info.first()) {
         offset_ = 0;
+        first_psn_ = expected_;
         target_ = remote_range(headers);
     }
     const std::span<const Sge> list =
@@ -125,7 +127,10 @@ Responder::Verdict Responder::place(Packet& request) {
         return is_send ? Verdict::receive_not_writable : Verdict::access_violation;
     }
     offset_ += request.payload_size;
-    qp_.count_received(request.payload_size);
+    // With go-back-0 nothing of a message is safe before its end.
+    qp_.count_received(!qp_.adapter().goes_back_to_0() ? request.payload_size
+                       : info.last()                   ? static_cast<uint32_t>(offset_)
+                                                       : 0);
     operation_ = info.last() ? Operation::unknown : info.operation;
     if (info.last()) ++msn_;
 
@@ -236,6 +241,11 @@ void Responder::on_gap() {
     if (std::exchange(nak_sent_, true)) return;
     ++qp_.adapter().counters().out_of_sequence;
     acknowledge(expected_, nak(Aeth::kSequenceError));
+    if (qp_.adapter().goes_back_to_0() && operation_ != Operation::unknown) {
+        expected_ = first_psn_;
+        operation_ = Operation::unknown;
+        scatter_.clear();
+    }
 }
 
 void Responder::acknowledge(uint64_t psn, uint8_t syndrome) {

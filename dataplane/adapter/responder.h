@@ -48,6 +48,7 @@ private:
 
     // The message in progress.
     wire::Operation operation_ = wire::Operation::unknown;
+    uint64_t first_psn_ = 0;
     uint64_t offset_ = 0;
     Sge target_;
     std::optional<ReceiveRequest> receive_;

@@ -84,6 +84,7 @@ PacketPtr ResponseQueue::next_packet() {
     packet->headers.aeth = response.aeth;
     packet->headers.atomic.value = response.original;
     packet->set_payload(std::min(mtu, response.source.length - offset), std::move(*payload));
+    if (response.operation == Operation::read_response) qp_.count_sent(*packet);
     ++response.sent;
     if (last) queue_.erase(queue_.begin());
     return packet;

@@ -35,7 +35,9 @@ public:
 
     void clear();
 
-    const ibv_ah_attr* destination() override { return queue_.empty() ? nullptr : &qp_.attributes().ah_attr; }
+    const ibv_ah_attr* destination() override {
+        return !queue_.empty() && (acknowledges_next() || qp_.pace_allows()) ? &qp_.attributes().ah_attr : nullptr;
+    }
     PacketPtr next_packet() override;
     [[nodiscard]] bool acknowledges_next() const override {
         return queue_.front().operation != wire::Operation::read_response;

@@ -30,15 +30,15 @@ constexpr std::array<std::string_view, 12> kErrorCounters{
 }  // namespace
 
 std::vector<NamedCounter> PortCounters::standard(uint64_t xmit_wait_ticks) const {
-    std::vector<NamedCounter> all{{"PortXmitData", xmit_words},
-                                  {"PortRcvData", rcv_words},
+    std::vector<NamedCounter> all{{"PortXmitData", xmit_words()},
+                                  {"PortRcvData", rcv_words()},
                                   {"PortXmitPkts", xmit_packets},
                                   {"PortRcvPkts", rcv_packets},
                                   {"PortXmitWait", xmit_wait_ticks}};
     for (const std::string_view name : kErrorCounters) {
-        uint64_t sum = 0;
+        uint64_t sum = name == "LinkDownedCounter" ? link_downed : 0;
         for (const auto& [reason, count] : drops) sum += describe(reason).counter == name ? count : 0;
-        all.push_back({name, sum});
+        all.push_back({std::string(name), sum});
     }
     return all;
 }

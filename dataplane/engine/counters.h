@@ -3,7 +3,7 @@
 
 #include <array>
 #include <map>
-#include <string_view>
+#include <string>
 #include <vector>
 
 #include "dataplane/engine/units.h"
@@ -29,6 +29,14 @@ enum class Drop : uint8_t {
     queue_pair_not_ready,
     wrong_peer,
     no_receive,
+    link_down,
+    bad_crc,
+    ttl_expired,
+    not_routable,
+    headroom_overflow,
+    queue_full,
+    receiver_overflow,
+    pfc_watchdog,
 };
 
 struct DropInfo {
@@ -38,11 +46,11 @@ struct DropInfo {
     std::string_view text;
 };
 
-inline constexpr std::array<DropInfo, 18> kDropReasons{{
+inline constexpr std::array<DropInfo, 26> kDropReasons{{
     {Drop::link_loss, "link-loss", "", "lost on the cable"},
     {Drop::port_not_active, "port-not-active", "PortXmitDiscards", "the port has not been activated"},
     {Drop::buffer_overrun, "buffer-overrun", "ExcessiveBufferOverrunErrors", "sent without credit to a full buffer"},
-    {Drop::no_route, "no-route", "PortRcvSwitchRelayErrors", "the forwarding table has no port for the LID"},
+    {Drop::no_route, "no-route", "PortRcvSwitchRelayErrors", "the forwarding table has no port for the address"},
     {Drop::route_reflects, "route-reflects", "PortRcvSwitchRelayErrors", "routed out of the port that it came in on"},
     {Drop::sl_not_mapped, "sl-not-mapped", "PortXmitDiscards", "its SL maps to VL15, or to a VL that is not in use"},
     {Drop::mtu_exceeded, "mtu-exceeded", "PortXmitDiscards", "larger than the next link's MTU"},
@@ -57,6 +65,15 @@ inline constexpr std::array<DropInfo, 18> kDropReasons{{
     {Drop::queue_pair_not_ready, "queue-pair-not-ready", "", "the queue pair is in reset, init or error"},
     {Drop::wrong_peer, "wrong-peer", "", "the queue pair is connected to another port"},
     {Drop::no_receive, "no-receive", "", "a datagram found no receive posted"},
+    {Drop::link_down, "link-down", "PortXmitDiscards", "it was on, or bound for, a link that is down"},
+    {Drop::bad_crc, "bad-crc", "PortRcvErrors", "corrupted on the cable"},
+    {Drop::ttl_expired, "ttl-expired", "PortRcvSwitchRelayErrors", "it passed as many routers as its TTL allows"},
+    {Drop::not_routable, "not-routable", "PortRcvSwitchRelayErrors",
+     "RoCEv1 or link-local, for a host on another switch"},
+    {Drop::headroom_overflow, "headroom-overflow", "", "it arrived after XOFF, and the headroom was full"},
+    {Drop::queue_full, "queue-full", "", "its priority is lossy, and its output queue was full"},
+    {Drop::receiver_overflow, "receiver-overflow", "", "the adapter's receive buffer was full"},
+    {Drop::pfc_watchdog, "pfc-watchdog", "PortXmitDiscards", "the watchdog has found its output queue stormed"},
 }};
 
 constexpr const DropInfo& describe(Drop reason) {
@@ -66,19 +83,30 @@ constexpr const DropInfo& describe(Drop reason) {
 using DropCounts = std::map<Drop, uint64_t>;
 
 struct NamedCounter {
-    std::string_view name;
+    std::string name;
     uint64_t value;
 };
 
 struct PortCounters {
-    // Data is counted in 4-byte words from the LRH to the ICRC. Flow-control packets are not in these four.
-    uint64_t xmit_words = 0;
+    // Flow-control packets and pause frames are not in these four.
+    uint64_t xmit_bytes = 0;
     uint64_t xmit_packets = 0;
-    uint64_t rcv_words = 0;
+    uint64_t rcv_bytes = 0;
     uint64_t rcv_packets = 0;
-    uint64_t xmit_data_packets = 0;  ///< those that are neither acknowledgements nor management
-    uint64_t xmit_flow_control = 0;
+    uint64_t xmit_data_packets = 0;  ///< those that are not acknowledgements, notifications or management
+    uint64_t xmit_flow_control = 0;  ///< credits, or pause frames
+    uint64_t marked = 0;             ///< with FECN or ECN
+    uint64_t link_downed = 0;
     DropCounts drops;
+
+    // In words of 4 bytes, as InfiniBand counts: without the 2 bytes of each VCRC.
+    [[nodiscard]] uint64_t xmit_words() const { return (xmit_bytes - 2 * xmit_packets) / 4; }
+    [[nodiscard]] uint64_t rcv_words() const { return (rcv_bytes - 2 * rcv_packets) / 4; }
+
+    [[nodiscard]] uint64_t dropped(Drop reason) const {
+        const auto found = drops.find(reason);
+        return found == drops.end() ? 0 : found->second;
+    }
 
     /// The counters of the standard's PortCounters attribute, under their names there.
     [[nodiscard]] std::vector<NamedCounter> standard(uint64_t xmit_wait_ticks) const;

@@ -19,7 +19,16 @@ public:
     [[nodiscard]] Time now() const { return now_; }
     [[nodiscard]] Time next_event() const { return events_.first_time(); }
 
-    [[gnu::always_inline]] void schedule(const Event& event) { events_.push(event); }
+    [[gnu::always_inline]] void schedule(const Event& event) {
+        last_work_ = std::max(last_work_, event.time);
+        events_.push(event);
+    }
+
+    /// For what repeats for ever in a fabric where nothing moves, as pauses do.
+    void schedule_upkeep(const Event& event) { events_.push(event); }
+
+    /// The time of the last event, past or future, that is not upkeep.
+    [[nodiscard]] Time last_work() const { return last_work_; }
 
     /// Runs the events up to and including `limit`, which then is the time. Stops early after `budget` of them.
     /// Returns how many ran.
@@ -37,6 +46,7 @@ private:
     PacketPool packets_;
     std::vector<Node*> nodes_;
     Time now_{};
+    Time last_work_{};
     WheelScheduler events_;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dataplane/engine/packet.h"
+#include "dataplane/wire/ethernet.h"
 
 namespace fabemu {
 
@@ -9,7 +10,7 @@ enum class NodeId : uint32_t {};
 
 /// In the order in which simultaneous events reach a node. Packets that follow each other without a gap find their
 /// output free.
-enum class EventKind : uint8_t { flow_control, transmit_end, arrival, forward, credit_refresh, timer };
+enum class EventKind : uint8_t { flow_control, transmit_end, arrival, forward, link_timer, timer };
 
 struct Event {
     Time time{};
@@ -17,6 +18,7 @@ struct Event {
     union {
         Packet* packet;
         wire::FlowControl credits;
+        wire::Pause pause;
     };
 
     Event() : packet(nullptr) {}

@@ -40,6 +40,9 @@ public:
     /// Takes over the event's packet, if it has one.
     virtual void handle(const Event& event) = 0;
 
+    /// A port's link has gone down or come up.
+    virtual void on_link_change(PortNumber number) = 0;
+
 private:
     Engine& engine_;
     NodeId id_;

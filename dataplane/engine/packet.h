@@ -21,6 +21,8 @@ struct Packet {
     uint16_t payload_size = 0;
     PortNumber ingress = 0;  ///< whose input buffer it occupies
     Vl ingress_vl = 0;
+    PortNumber egress = 0;  ///< once a switch has chosen it
+    bool corrupted = false;
     wire::Headers headers;
     Buffer payload;  ///< empty when only the length matters
     PacketPool* pool = nullptr;
@@ -56,6 +58,7 @@ public:
         free_.pop_back();
         packet->headers = {};
         packet->ingress = 0;
+        packet->corrupted = false;
         packet->pool = this;
         return PacketPtr(packet);
     }

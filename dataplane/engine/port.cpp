@@ -1,4 +1,4 @@
-// Serialisation and propagation.
+// Serialisation and propagation, and a link's going down and coming up.
 #include "dataplane/engine/port.h"
 
 #include <stdexcept>
@@ -11,11 +11,6 @@ void Port::connect(Port& a, Port& b, const LinkSpec& link) {
     b.attach(a, link);
 }
 
-void Port::train() {
-    settings_.state = PortState::init;
-    on_link_up();
-}
-
 void Port::attach(Port& peer, const LinkSpec& link) {
     link_ = link;
     peer_ = &peer;
@@ -25,20 +20,67 @@ void Port::attach(Port& peer, const LinkSpec& link) {
     flight_ = link.delay + peer.node_.latency();
 }
 
+void Port::bring_link_up() {
+    for (Port* end : {this, peer_}) {
+        // Nothing has been sent since the link went down, so all that is stale has arrived by then.
+        if (end->deaf_until_ == kNever) end->deaf_until_ = end->peer_->free_at_ + end->peer_->flight_;
+        end->settings_.state = PortState::init;
+    }
+    for (Port* end : {this, peer_}) end->on_link_up();
+    for (Port* end : {this, peer_}) end->node_.on_link_change(end->number_);
+}
+
+void Port::take_link_down() {
+    for (Port* end : {this, peer_}) {
+        end->settings_.state = PortState::down;
+        end->deaf_until_ = kNever;
+        ++end->counters_.link_downed;
+        end->note_held_back(0, false);
+        end->on_link_down();
+    }
+    for (Port* end : {this, peer_}) end->node_.on_link_change(end->number_);
+}
+
 uint64_t Port::xmit_wait() const {
     const Time waited = waited_ + (waiting_since_ == kNever ? Time::zero() : node_.now() - waiting_since_);
     return waited / link_.speed.rate.time_for(link_.speed.width->lanes);
 }
 
+Time Port::held_back(Vl lane) const {
+    const Time before = lane < held_back_for_.size() ? held_back_for_[lane] : Time::zero();
+    return before + ((held_back_ & mask_of(lane)) != 0 ? node_.now() - held_back_changed_ : Time::zero());
+}
+
+void Port::change_held_back(VlMask lanes, bool idle) {
+    const Time now = node_.now();
+    if (held_back_for_.empty()) held_back_for_.resize(vl_cap_);
+    for_each_lane(held_back_, [&](Vl lane) { held_back_for_[lane] += now - held_back_changed_; });
+    held_back_changed_ = now;
+    held_back_ = lanes;
+    ever_held_back_ |= lanes;
+    if (waiting_since_ != kNever) waited_ += now - waiting_since_;
+    waiting_since_ = idle ? now : kNever;
+}
+
+void Port::discard(PacketPtr packet, Drop reason) {
+    count_drop(reason);
+    sending_ = true;
+    schedule(node_.now() + time_to_send(packet->frame_size), EventKind::transmit_end);
+}
+
 bool Port::transmit(PacketPtr packet) {
     const Time start = std::max(node_.now(), free_at_);
-    free_at_ = start + link_.speed.rate.time_for(packet->frame_size);
+    free_at_ = start + time_to_send(packet->frame_size);
     ++counters_.xmit_packets;
-    counters_.xmit_words += packet->frame_size / 4U;
+    counters_.xmit_bytes += packet->frame_size;
     counters_.xmit_data_packets += packet->is_data() ? 1 : 0;
+    std::optional<Drop> lost;
+    for (Impairment* impairment : impairments_) {
+        if (!lost) lost = impairment->strikes(*packet);
+    }
     for (Tap* tap : taps_) tap->on_packet(*this, start, *packet);
-    if (loss_ != nullptr && loss_->loses(*packet)) {
-        count_drop(Drop::link_loss);
+    if (lost) {
+        count_drop(*lost);
         return false;
     }
     packet->tail_arrival = free_at_ + flight_;
@@ -48,16 +90,38 @@ bool Port::transmit(PacketPtr packet) {
     return true;
 }
 
-bool Port::transmit(const wire::FlowControl& packet) {
+Time Port::occupy_for_link_packet(uint32_t size) {
     const Time start = std::max(node_.now(), free_at_);
-    free_at_ = start + link_.speed.rate.time_for(wire::kFlowControlSize);
+    free_at_ = start + time_to_send(size);
     ++counters_.xmit_flow_control;
+    return start;
+}
+
+bool Port::loses_link_packet() {
+    for (Impairment* impairment : impairments_) {
+        if (impairment->strikes_link_packet()) return true;
+    }
+    return false;
+}
+
+bool Port::transmit(const wire::FlowControl& packet) {
+    const Time start = occupy_for_link_packet(wire::kFlowControlSize);
     for (Tap* tap : taps_) tap->on_flow_control(*this, start, packet);
-    if (loss_ != nullptr && loss_->loses(packet)) return false;
+    if (loses_link_packet()) return false;
     // It takes the same pipeline as data, because its FCTBS must not overtake the blocks that it counts.
     Event arrival(free_at_ + flight_, peer_node_, EventKind::flow_control, peer_number_);
     arrival.credits = packet;
     node_.engine().schedule(arrival);
+    return true;
+}
+
+bool Port::transmit(const wire::Pause& frame) {
+    const Time start = occupy_for_link_packet(wire::kMinEthernetFrame);
+    for (Tap* tap : taps_) tap->on_pause(*this, start, frame);
+    if (loses_link_packet()) return false;
+    Event arrival(free_at_ + flight_, peer_node_, EventKind::flow_control, peer_number_);
+    arrival.pause = frame;
+    node_.engine().schedule_upkeep(arrival);
     return true;
 }
 

@@ -1,6 +1,8 @@
 // One end of a cable: it puts packets on the wire one after another, and counts what passes.
 #pragma once
 
+#include <bit>
+#include <concepts>
 #include <vector>
 
 #include "dataplane/engine/counters.h"
@@ -21,33 +23,63 @@ class Tap {
 public:
     virtual ~Tap() = default;
     virtual void on_packet(const Port& from, Time time, const Packet& packet) = 0;
-    virtual void on_flow_control(const Port& from, Time time, const wire::FlowControl& packet) = 0;
+    virtual void on_flow_control(const Port& /*from*/, Time /*time*/, const wire::FlowControl& /*packet*/) {}
+    virtual void on_pause(const Port& /*from*/, Time /*time*/, const wire::Pause& /*frame*/) {}
 };
 
-/// Decides what one direction of a cable loses.
-class LinkLoss {
+/// Something wrong with one direction of a cable.
+class Impairment {
 public:
-    virtual ~LinkLoss() = default;
-    virtual bool loses(const Packet& packet) = 0;
-    virtual bool loses(const wire::FlowControl& packet) = 0;
+    virtual ~Impairment() = default;
+
+    /// Why the packet is lost, if it is. It may be marked as corrupted instead.
+    virtual std::optional<Drop> strikes(Packet& packet) = 0;
+
+    /// Whether a flow-control packet or a pause frame is lost.
+    virtual bool strikes_link_packet() = 0;
+};
+
+/// Where a port gets its data packets from. `head` is the packet that `take` would give.
+template <class T>
+concept LaneSource = requires(T source, Vl lane) {
+    { source.waiting() } -> std::same_as<VlMask>;
+    { source.head(lane) } -> std::same_as<const Packet&>;
+    { source.take(lane) } -> std::same_as<PacketPtr>;
 };
 
 class Port {
 public:
-    Port(Node& node, PortNumber number, uint8_t vl_cap) : node_(node), number_(number), vl_cap_(vl_cap) {}
+    /// `gap` is what each packet takes on the wire beyond its own bytes.
+    Port(Node& node, PortNumber number, uint8_t vl_cap, uint8_t gap)
+        : node_(node), number_(number), vl_cap_(vl_cap), gap_(gap) {}
     Port(const Port&) = delete;
     Port& operator=(const Port&) = delete;
     virtual ~Port() = default;
 
     static void connect(Port& a, Port& b, const LinkSpec& link);
 
-    /// Brings a cabled port up to Init.
-    void train();
+    // These act on both ends of the cable, and tell both nodes. What is on the cable as it goes down is lost.
+    void bring_link_up();
+    void take_link_down();
+
+    /// Of this direction only.
+    void set_speed(const LinkSpeed& speed) { link_.speed = speed; }
 
     [[nodiscard]] Node& node() const { return node_; }
     [[nodiscard]] PortNumber number() const { return number_; }
     [[nodiscard]] uint8_t vl_cap() const { return vl_cap_; }
     [[nodiscard]] const LinkSpec& link() const { return link_; }
+    [[nodiscard]] bool is_up() const { return settings_.state != PortState::down; }
+    [[nodiscard]] bool sending() const { return sending_; }
+    void on_transmit_end() { sending_ = false; }
+
+    [[nodiscard]] uint32_t wire_size(uint32_t frame_size) const { return frame_size + gap_; }
+    [[nodiscard]] Time time_to_send(uint32_t frame_size) const {
+        return link_.speed.rate.time_for(wire_size(frame_size));
+    }
+
+    /// From a packet's start here to when the far node acts on it, if that cuts through.
+    [[nodiscard]] Time flight() const { return flight_; }
 
     /// The other end, for those who look at the fabric from outside. Null without a cable.
     [[nodiscard]] Port* peer() const { return peer_; }
@@ -56,56 +88,113 @@ public:
     [[nodiscard]] const PortSettings& settings() const { return settings_; }
     [[nodiscard]] const PortCounters& counters() const { return counters_; }
 
-    /// How long the port has had data but no credit for it, in ticks of one byte on one lane.
-    [[nodiscard]] uint64_t xmit_wait() const;
+    /// Why this port cannot send a data packet, if it cannot.
+    [[nodiscard]] std::optional<Drop> refuses(const Packet& packet) const {
+        if (settings_.state != PortState::active) return is_up() ? Drop::port_not_active : Drop::link_down;
+        if (packet.payload_size > settings_.mtu) return Drop::mtu_exceeded;
+        return std::nullopt;
+    }
+
+    /// Drops a packet that the port refuses, in the time that sending it would take. That paces a sender without end.
+    void discard(PacketPtr packet, Drop reason);
 
     void count_drop(Drop reason) { ++counters_.drops[reason]; }
+    void count_mark() { ++counters_.marked; }
 
     void add_tap(Tap& tap) { taps_.push_back(&tap); }
     void remove_tap(Tap& tap) { std::erase(taps_, &tap); }
-    void set_loss(LinkLoss* loss) { loss_ = loss; }
+    void add_impairment(Impairment& impairment) { impairments_.push_back(&impairment); }
+    void remove_impairment(Impairment& impairment) { std::erase(impairments_, &impairment); }
+
+    // For those who look at the fabric from outside. A lane is a VL or a priority.
+
+    /// The counters of this kind of link, under the names that operators know.
+    [[nodiscard]] virtual std::vector<NamedCounter> named_counters() const { return counters_.standard(xmit_wait()); }
+
+    /// How long the port has had data and was allowed to send none, in ticks of one byte on one physical lane.
+    [[nodiscard]] uint64_t xmit_wait() const;
+
+    /// How long a lane has had data that flow control kept back, and the lanes for which that is not zero.
+    [[nodiscard]] Time held_back(Vl lane) const;
+    [[nodiscard]] VlMask lanes_ever_held_back() const { return ever_held_back_; }
+
+    /// Whether `head` may not go, and nothing that is on the cable in either direction will change that.
+    [[nodiscard]] virtual bool stays_blocked(Vl lane, const Packet& head) const = 0;
+
+    /// The bytes of receive buffer that a lane has in use, and that one packet takes.
+    [[nodiscard]] virtual uint64_t buffered(Vl lane) const = 0;
+    [[nodiscard]] virtual uint32_t room_for(const Packet& packet) const = 0;
 
 protected:
-    /// These two queue behind what is on the wire already. They return false if the cable lost the packet.
+    /// These queue behind what is on the wire already. They return false if the cable lost the packet.
     bool transmit(PacketPtr packet);
     bool transmit(const wire::FlowControl& packet);
+    bool transmit(const wire::Pause& frame);
+
+    /// The node hears of it when all that was handed over has left.
+    void occupy_wire() {
+        sending_ = true;
+        schedule(free_at_, EventKind::transmit_end);
+    }
 
     /// When the last byte that was handed over leaves.
     [[nodiscard]] Time wire_free_at() const { return free_at_; }
 
-    void count_arrival(const Packet& packet) {
+    /// False for what was sent before the link last went down.
+    [[nodiscard]] bool hears() const { return node_.now() > deaf_until_; }
+
+    /// Counts an arrival. False, with the drop counted, if it was cut off.
+    bool note_arrival(Packet& packet) {
+        if (!hears()) [[unlikely]] {
+            count_drop(Drop::link_down);
+            return false;
+        }
         ++counters_.rcv_packets;
-        counters_.rcv_words += packet.frame_size / 4U;
+        counters_.rcv_bytes += packet.frame_size;
+        packet.ingress = number_;
+        return true;
     }
 
-    void set_waiting(bool waiting) {
-        if (waiting == (waiting_since_ != kNever)) return;
-        if (!waiting) waited_ += node_.now() - waiting_since_;
-        waiting_since_ = waiting ? node_.now() : kNever;
+    /// `idle` is whether that leaves the wire without use.
+    void note_held_back(VlMask lanes, bool idle) {
+        if (lanes != held_back_ || idle != (waiting_since_ != kNever)) change_held_back(lanes, idle);
     }
 
     void schedule(Time time, EventKind kind) { node_.engine().schedule({time, node_.id(), kind, number_}); }
 
 private:
+    /// Starts the link layer afresh, for the state that the port now has.
     virtual void on_link_up() = 0;
+    virtual void on_link_down() = 0;
+
     void attach(Port& peer, const LinkSpec& link);
+    void change_held_back(VlMask lanes, bool idle);
+    Time occupy_for_link_packet(uint32_t size);
+    bool loses_link_packet();
 
     Node& node_;
     PortNumber number_;
     uint8_t vl_cap_;
+    uint8_t gap_;
     PortNumber peer_number_ = 0;
     bool peer_cuts_through_ = false;
+    bool sending_ = false;
+    VlMask held_back_ = 0;
+    VlMask ever_held_back_ = 0;
     NodeId peer_node_{};
     Time flight_{};  // the cable's delay and the far node's latency
     Time free_at_{};
+    Time deaf_until_{-1};
     Time waiting_since_ = kNever;
-    Time waited_{};
-    LinkLoss* loss_ = nullptr;
+    std::vector<Impairment*> impairments_;
     std::vector<Tap*> taps_;
     LinkSpec link_;
     PortCounters counters_;
     PortSettings settings_;
     Port* peer_ = nullptr;
+    Time waited_{};
+    Time held_back_changed_{};
+    std::vector<Time> held_back_for_;  // by lane, up to the last change
 };
 
 }  // namespace fabemu

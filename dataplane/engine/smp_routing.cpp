@@ -16,6 +16,27 @@ PacketPtr make_smp_packet(Engine& engine, const Mad& mad) {
     return packet;
 }
 
+PacketPtr make_link_trap(Engine& engine, Lid from, Lid manager) {
+    Mad mad{};
+    set(mad, smp::kBaseVersion, 1);
+    set(mad, smp::kClass, UMAD_CLASS_SUBN_LID_ROUTED);
+    set(mad, smp::kClassVersion, 1);
+    set(mad, smp::kMethod, UMAD_METHOD_TRAP);
+    set(mad, smp::kTransaction, engine.now().count());
+    set(mad, smp::kAttribute, UMAD_ATTR_NOTICE);
+    const ByteSpan data = smp::data(mad);
+    set(data, notice::kGeneric, true);
+    set(data, notice::kType, notice::kUrgent);
+    set(data, notice::kProducer, node_info::kSwitch);
+    set(data, notice::kTrapNumber, UMAD_SM_LINK_STATE_CHANGED_TRAP);
+    set(data, notice::kIssuerLid, from);
+    set(data, notice::kSwitchLid, from);
+    PacketPtr packet = make_smp_packet(engine, mad);
+    packet->headers.lrh.dlid = manager;
+    packet->headers.lrh.slid = from;
+    return packet;
+}
+
 bool is_smp(const Packet& packet) {
     if (packet.headers.bth.opcode != IBV_OPCODE_UD_SEND_ONLY || packet.headers.bth.destination != Qpn::management) {
         return false;

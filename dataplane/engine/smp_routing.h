@@ -16,9 +16,16 @@ inline bool is_directed(const Packet& smp) {
     return wire::get(smp.bytes(), wire::smp::kClass) == UMAD_CLASS_SUBN_DIRECTED_ROUTE;
 }
 
-inline bool is_response(const Packet& smp) {
-    return (wire::get(smp.bytes(), wire::smp::kMethod) & UMAD_METHOD_RESP_MASK) != 0;
+inline uint8_t method_of(const Packet& smp) {
+    return wire::get<uint8_t>(smp.bytes(), wire::smp::kMethod);
 }
+
+inline bool is_response(const Packet& smp) {
+    return (method_of(smp) & UMAD_METHOD_RESP_MASK) != 0;
+}
+
+/// Trap 128, by which a switch tells its manager that one of its links has gone down or come up.
+PacketPtr make_link_trap(Engine& engine, Lid from, Lid manager);
 
 /// Moves a directed-route SMP one hop on, from the port where it arrived or, with 0, from the node that made it.
 /// Returns the port to leave by: 0 if the SMP is for this node, and kNoPort if its path is impossible.

@@ -30,6 +30,9 @@ public:
 
     void release(uint16_t blocks) { buffered_ -= blocks; }
 
+    /// The link starts afresh. What is still in the buffer keeps its room.
+    void restart() { fctbs_ = fccl_ = received_ = advertised_ = 0; }
+
     /// Whether the other end has yet to be told of credits.
     [[nodiscard]] bool has_news(uint32_t capacity) const { return limit(capacity) != advertised_; }
 

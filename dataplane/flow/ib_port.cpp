@@ -15,7 +15,7 @@ constexpr uint32_t kRefreshSymbols = 65'536;
 }  // namespace
 
 IbPort::IbPort(Node& node, PortNumber number, const LaneBuffers& buffers)
-    : Port(node, number, wire::port_info::vls_from_code(wire::port_info::vls_code(buffers.vls))),
+    : Port(node, number, wire::port_info::vls_from_code(wire::port_info::vls_code(buffers.vls)), 0),
       buffer_blocks_(static_cast<uint32_t>(buffers.each.count / wire::kBlockSize)) {}
 
 void IbPort::on_link_up() {
@@ -23,16 +23,26 @@ void IbPort::on_link_up() {
     send_credits(true);
 }
 
+void IbPort::on_link_down() {
+    for (LaneCredits& lane : credits_) lane.restart();
+    credits_due_ = out_of_step_ = 0;
+    for (; management_count_ != 0; --management_count_) {
+        const PacketPtr lost(&management_.pop());
+        count_drop(Drop::link_down);
+    }
+}
+
 bool IbPort::admit(Packet& packet) {
-    count_arrival(packet);
-    const Vl vl = packet.headers.lrh.vl;
-    packet.ingress = number();
-    packet.ingress_vl = vl;
-    if (vl == kManagementVl) return true;
+    if (!note_arrival(packet)) return false;
+    const Vl vl = packet.ingress_vl = packet.headers.lrh.vl;
+    if (vl == kManagementVl) {
+        if (packet.corrupted) count_drop(Drop::bad_crc);
+        return !packet.corrupted;
+    }
 
     const bool fits = vl < vl_cap() && credits_[vl].admit(packet.blocks(), buffer_blocks_);
-    const bool accepted = fits && settings().state >= PortState::armed;
-    if (!accepted) count_drop(fits ? Drop::port_not_active : Drop::buffer_overrun);
+    const bool accepted = fits && settings().state >= PortState::armed && !packet.corrupted;
+    if (!accepted) count_drop(packet.corrupted ? Drop::bad_crc : fits ? Drop::port_not_active : Drop::buffer_overrun);
     if (fits && !accepted) credits_[vl].release(packet.blocks());
     if (vl < vl_cap()) note_credits(vl);
     return accepted;
@@ -45,28 +55,27 @@ void IbPort::release(Vl vl, uint16_t blocks) {
 }
 
 void IbPort::on_flow_control(const wire::FlowControl& packet) {
-    if (packet.vl >= vl_cap()) return;
+    if (packet.vl >= vl_cap() || !hears()) return;
     credits_[packet.vl].update(packet);
     note_credits(packet.vl);
 }
 
 void IbPort::note_credits(Vl vl) {
-    if (credits_[vl].has_news(buffer_blocks_)) credits_due_ |= mask_of(vl);
+    if (credits_[vl].has_news(buffer_blocks_) && is_up()) credits_due_ |= mask_of(vl);
 }
 
 void IbPort::send_credits(bool initial) {
-    for (unsigned rest = std::exchange(credits_due_, 0); rest != 0; rest &= rest - 1) {
-        const auto vl = static_cast<Vl>(std::countr_zero(rest));
+    for_each_lane(std::exchange(credits_due_, 0), [&](Vl vl) {
         wire::FlowControl packet = credits_[vl].advertise(vl, buffer_blocks_);
         packet.initial = initial;
         if (!transmit(packet)) note_loss(vl);
-    }
+    });
 }
 
 void IbPort::note_loss(Vl vl) {
     if (out_of_step_ == 0) {
         const LinkSpeed& speed = link().speed;
-        schedule(node().now() + speed.rate.time_for(speed.width->lanes) * kRefreshSymbols, EventKind::credit_refresh);
+        schedule(node().now() + speed.rate.time_for(speed.width->lanes) * kRefreshSymbols, EventKind::link_timer);
     }
     out_of_step_ |= mask_of(vl);
 }
@@ -75,14 +84,8 @@ void IbPort::on_credit_refresh() {
     credits_due_ |= std::exchange(out_of_step_, 0);
 }
 
-void IbPort::discard(PacketPtr packet, Drop reason) {
-    count_drop(reason);
-    sending_ = true;
-    schedule(node().now() + link().speed.rate.time_for(packet->frame_size), EventKind::transmit_end);
-}
-
 void IbPort::send_management(PacketPtr packet) {
-    if (peer() == nullptr) return count_drop(Drop::port_not_active);
+    if (!is_up()) return count_drop(peer() == nullptr ? Drop::port_not_active : Drop::link_down);
     if (management_count_ == kManagementQueueLength) return count_drop(Drop::vl15_overflow);
     ++management_count_;
     management_.push(*packet.release());
@@ -102,9 +105,10 @@ void IbPort::send_data(Vl vl, PacketPtr packet) {
     occupy_wire();
 }
 
-void IbPort::occupy_wire() {
-    sending_ = true;
-    schedule(wire_free_at(), EventKind::transmit_end);
+bool IbPort::stays_blocked(Vl lane, const Packet& head) const {
+    const auto& far = static_cast<const IbPort&>(*peer());
+    return credits_[lane].available() < head.blocks() &&
+           credits_[lane].settled_with(far.credits_[lane], far.buffer_blocks_);
 }
 
 }  // namespace fabemu

@@ -1,9 +1,6 @@
 // InfiniBand's link layer, the same on switches and adapters: credits, virtual lanes and VL15.
 #pragma once
 
-#include <bit>
-#include <concepts>
-
 #include "dataplane/engine/intrusive_queue.h"
 #include "dataplane/engine/port.h"
 #include "dataplane/flow/credits.h"
@@ -17,14 +14,6 @@ struct LaneBuffers {
     Bytes each{128 * uint64_t{1024}};
 };
 
-/// Where a port gets its data packets from. `head` is the packet that `take` would give.
-template <class T>
-concept LaneSource = requires(T source, Vl vl) {
-    { source.waiting() } -> std::same_as<VlMask>;
-    { source.head(vl) } -> std::same_as<const Packet&>;
-    { source.take(vl) } -> std::same_as<PacketPtr>;
-};
-
 class IbPort final : public Port {
 public:
     IbPort(Node& node, PortNumber number, const LaneBuffers& buffers);
@@ -35,14 +24,9 @@ public:
 
     /// Why this port cannot send a data packet on the VL, if it cannot.
     [[nodiscard]] std::optional<Drop> refuses(const Packet& packet, Vl vl) const {
-        if (settings().state != PortState::active) return Drop::port_not_active;
-        if (vl >= settings().operational_vls) return Drop::sl_not_mapped;
-        if (packet.payload_size > settings().mtu) return Drop::mtu_exceeded;
-        return std::nullopt;
+        if (const auto reason = Port::refuses(packet)) return reason;
+        return vl >= settings().operational_vls ? std::optional(Drop::sl_not_mapped) : std::nullopt;
     }
-
-    /// Drops a packet that the port refuses, in the time that sending it would take. That paces a sender without end.
-    void discard(PacketPtr packet, Drop reason);
 
     /// Queues a packet for VL15, which has no credits, and drops when it is full.
     void send_management(PacketPtr packet);
@@ -50,55 +34,57 @@ public:
     /// Sends what is due if the wire is free: credits, then management, then the data VL that arbitration picks.
     /// The node calls this after anything that may have given the port work.
     void serve(LaneSource auto lanes) {
-        if (sending_) return;
+        if (sending()) return;
         if (credits_due_ != 0) send_credits(false);
         if ((management_count_ | lanes.waiting()) != 0) send_next(lanes);
     }
 
     /// For a packet that nothing else waits with. Sends it as `serve` would, if it can go now; otherwise leaves it.
     bool send_at_once(Vl vl, PacketPtr& packet) {
-        if (sending_ || (credits_due_ | management_count_) != 0 || credits_[vl].available() < packet->blocks())
+        if (sending() || (credits_due_ | management_count_) != 0 || credits_[vl].available() < packet->blocks())
             return false;
         if (arbiter_.choose(settings().arbitration, mask_of(vl)) == VlArbiter::kNone) return false;
         send_data(vl, std::move(packet));
         return true;
     }
 
-    /// The node took away the last packet that was waiting for credits.
-    void stop_waiting() { set_waiting(false); }
+    /// The node has taken away packets that were waiting for credits, and these VLs still have some.
+    void note_still_waiting(VlMask lanes) { note_held_back(lanes, lanes != 0 && !sending()); }
 
-    [[nodiscard]] bool sending() const { return sending_; }
-
-    void on_transmit_end() { sending_ = false; }
     void on_flow_control(const wire::FlowControl& packet);
     void on_credit_refresh();
 
     [[nodiscard]] const LaneCredits& credits(Vl vl) const { return credits_[vl]; }
     [[nodiscard]] uint32_t buffer_blocks() const { return buffer_blocks_; }
 
+    [[nodiscard]] bool stays_blocked(Vl lane, const Packet& head) const override;
+    [[nodiscard]] uint64_t buffered(Vl lane) const override {
+        return uint64_t{credits_[lane].buffered()} * wire::kBlockSize;
+    }
+    [[nodiscard]] uint32_t room_for(const Packet& packet) const override { return packet.blocks() * wire::kBlockSize; }
+
 private:
     void send_next(LaneSource auto lanes) {
         if (management_count_ != 0) return send_next_management();
 
         VlMask ready = 0;
-        for (unsigned rest = lanes.waiting(); rest != 0; rest &= rest - 1) {
-            const auto vl = static_cast<Vl>(std::countr_zero(rest));
+        for_each_lane(lanes.waiting(), [&](Vl vl) {
             if (credits_[vl].available() >= lanes.head(vl).blocks()) ready |= mask_of(vl);
-        }
+        });
         const Vl vl = ready != 0 ? arbiter_.choose(settings().arbitration, ready) : VlArbiter::kNone;
-        set_waiting(vl == VlArbiter::kNone && lanes.waiting() != 0);
+        note_held_back(lanes.waiting() ^ ready, vl == VlArbiter::kNone && lanes.waiting() != 0);
         if (vl != VlArbiter::kNone) send_data(vl, lanes.take(vl));
     }
 
     void on_link_up() override;
+    void on_link_down() override;
     void note_credits(Vl vl);
     void send_credits(bool initial);
     void send_next_management();
     void send_data(Vl vl, PacketPtr packet);
-    void occupy_wire();
+
     void note_loss(Vl vl);
 
-    bool sending_ = false;
     uint8_t management_count_ = 0;
     VlMask credits_due_ = 0;
     VlMask out_of_step_ = 0;

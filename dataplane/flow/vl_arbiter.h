@@ -7,13 +7,6 @@
 
 namespace fabemu {
 
-/// Bit n stands for VL n.
-using VlMask = uint16_t;
-
-constexpr VlMask mask_of(Vl vl) {
-    return static_cast<VlMask>(1U << vl);
-}
-
 class VlArbiter {
 public:
     static constexpr Vl kNone = kManagementVl;
@@ -58,8 +51,7 @@ private:
 
     static unsigned entries_for(const WeightTable& table, VlMask ready) {
         unsigned entries = 0;
-        for (unsigned rest = ready; rest != 0; rest &= rest - 1)
-            entries |= table.entries_of(static_cast<Vl>(std::countr_zero(rest)));
+        for_each_lane(ready, [&](Vl vl) { entries |= table.entries_of(vl); });
         return entries;
     }
 

@@ -17,9 +17,11 @@ void PcapWriter::Close::operator()(pcap_dumper* dumper) const {
     pcap_dump_close(dumper);
 }
 
-PcapWriter::PcapWriter(std::string path)
+PcapWriter::PcapWriter(std::string path, bool is_ethernet)
     : path_(std::move(path)),
-      handle_(pcap_open_dead_with_tstamp_precision(DLT_ERF, UINT16_MAX, PCAP_TSTAMP_PRECISION_NANO)),
+      is_ethernet_(is_ethernet),
+      handle_(pcap_open_dead_with_tstamp_precision(is_ethernet ? DLT_EN10MB : DLT_ERF, UINT16_MAX,
+                                                   PCAP_TSTAMP_PRECISION_NANO)),
       dumper_(pcap_dump_open(handle_.get(), path_.c_str())) {
     if (!dumper_) throw std::runtime_error(std::string("cannot write the capture ") + pcap_geterr(handle_.get()));
 }
@@ -27,9 +29,10 @@ PcapWriter::PcapWriter(std::string path)
 void PcapWriter::write(ByteView erf_record) {
     const std::chrono::nanoseconds time = wire::erf_time(erf_record);
     const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(time);
-    const auto size = static_cast<bpf_u_int32>(erf_record.size());
+    const ByteView bytes = is_ethernet_ ? wire::erf_frame(erf_record) : erf_record;
+    const auto size = static_cast<bpf_u_int32>(bytes.size());
     const pcap_pkthdr header{{seconds.count(), (time - seconds).count()}, size, size};
-    pcap_dump(reinterpret_cast<u_char*>(dumper_.get()), &header, erf_record.data());
+    pcap_dump(reinterpret_cast<u_char*>(dumper_.get()), &header, bytes.data());
     if (error_ == 0 && ferror(pcap_dump_file(dumper_.get())) != 0) error_ = errno;
 }
 

@@ -1,4 +1,4 @@
-// Writes ERF records to a pcap file or pipe.
+// Writes a link's records to a pcap file or pipe: InfiniBand as ERF, and Ethernet as plain frames.
 #pragma once
 
 #include <memory>
@@ -14,7 +14,7 @@ namespace fabemu {
 class PcapWriter {
 public:
     /// "-" is standard output. Throws if the file cannot be created.
-    explicit PcapWriter(std::string path);
+    PcapWriter(std::string path, bool is_ethernet);
 
     void write(ByteView erf_record);
 
@@ -28,6 +28,7 @@ private:
     };
 
     std::string path_;
+    bool is_ethernet_;
     std::unique_ptr<pcap, Close> handle_;
     std::unique_ptr<pcap_dumper, Close> dumper_;
     int error_ = 0;

@@ -4,6 +4,13 @@
 #include "dataplane/engine/smp_routing.h"
 
 namespace fabemu {
+namespace {
+
+// A trap is repeated until the manager represses it, since its route may lead over another link that is down.
+constexpr Time kFirstTrapRepeat = 1ms;  // doubles each time
+constexpr unsigned kMostTraps = 10;
+
+}  // namespace
 
 /// One output's queues, as its port sees them.
 class IbSwitch::Lanes {
@@ -16,6 +23,7 @@ public:
     PacketPtr take(Vl vl) {
         PacketPtr packet = owner_.queues_.pop(output_, vl, owner_.now());
         owner_.leaving_[output_] = Occupancy::of(*packet);
+        if (owner_.marker_) owner_.consider_marking(*packet, output_, vl);
         return packet;
     }
 
@@ -25,11 +33,15 @@ private:
 };
 
 IbSwitch::IbSwitch(Engine& engine, NodeIdentity identity, PortNumber ports, Time latency, const LaneBuffers& buffers)
-    : Node(engine, std::move(identity)), latency_(latency), leaving_(ports + 1U), queues_(ports) {
+    : Switch(engine, std::move(identity), latency), leaving_(ports + 1U), queues_(ports) {
     for (unsigned number = 0; number <= ports; ++number) {
         ports_.push_back(std::make_unique<IbPort>(*this, static_cast<PortNumber>(number), buffers));
     }
     ports_[0]->settings().state = PortState::active;  // the management port has no link to bring up
+}
+
+void IbSwitch::enable_marking(const FecnMarking& settings, const Random& random) {
+    marker_ = std::make_unique<Marker>(Marker{settings, random});
 }
 
 void IbSwitch::handle(const Event& event) {
@@ -38,16 +50,62 @@ void IbSwitch::handle(const Event& event) {
         case EventKind::flow_control: port(number).on_flow_control(event.credits); break;
         case EventKind::arrival: on_arrival(number, PacketPtr(event.packet)); break;
         case EventKind::forward: return forward(PacketPtr(event.packet));
-        case EventKind::credit_refresh: port(number).on_credit_refresh(); break;
+        case EventKind::link_timer: port(number).on_credit_refresh(); break;
         case EventKind::transmit_end:
             port(number).on_transmit_end();
             release(std::exchange(leaving_[number], {}));
             break;
         case EventKind::timer:
-            if (lifetime_timer_.expired()) expire_heads();
+            if (event.index() == kLifetime && lifetime_timer_.expired()) expire_heads();
+            if (event.index() == kTrap && trap_timer_.expired()) send_trap();
             return;
     }
     serve(number);
+}
+
+void IbSwitch::on_link_change(PortNumber number) {
+    std::vector<PacketPtr> stranded;
+    while (queues_.waiting(number) != 0) {
+        stranded.push_back(queues_.pop(number, static_cast<Vl>(std::countr_zero(queues_.waiting(number))), now()));
+    }
+    for (PacketPtr& packet : stranded) discard(std::move(packet), number, Drop::link_down);
+    if (port(0).settings().sm_lid == Lid::none) return;
+    traps_unanswered_ = 0;
+    trap_timer_.set(now());  // one trap for all the links that change at this moment
+}
+
+void IbSwitch::send_trap() {
+    const PortSettings& own = port(0).settings();
+    const PortNumber output = lookup(own.sm_lid);
+    if (output <= port_count() && port(output).is_up()) {
+        port(output).send_management(make_link_trap(engine(), own.lid, own.sm_lid));
+        serve(output);
+    }
+    if (++traps_unanswered_ < kMostTraps) trap_timer_.set(now() + kFirstTrapRepeat * (1 << (traps_unanswered_ - 1)));
+}
+
+PortNumber IbSwitch::lookup(Lid lid) const {
+    const Misroute* wrong = misroute_for(raw(lid));
+    return wrong != nullptr ? wrong->port : table_.lookup(lid);
+}
+
+std::vector<PortNumber> IbSwitch::ways_to(uint32_t destination) const {
+    const PortNumber way = lookup(static_cast<Lid>(destination));
+    return way > port_count() ? std::vector<PortNumber>() : std::vector{way};
+}
+
+// Only the root of congestion marks: an output that has credits to spare. One that is itself held back is a victim.
+// Towards an adapter both count, or a slow host would never be the cause of anything.
+void IbSwitch::consider_marking(Packet& packet, PortNumber output, Vl vl) {
+    if ((queues_.waiting(output) & mask_of(vl)) == 0 || !packet.is_data() || packet.headers.bth.fecn) return;
+    IbPort& out = port(output);
+    const bool is_root = out.credits(vl).available() >= 2U * packet.blocks() || !out.peer()->node().cuts_through();
+    if (!is_root || queues_.bytes(output, vl) <= marker_->settings.threshold.count) return;
+    const std::optional<uint16_t>& rate = marker_->settings.marking_rate;
+    const auto one_in = rate ? *rate + 1U : static_cast<unsigned>(std::max(out.link().speed.rate.gbps() / 25, 1.0));
+    if (marker_->random.below(one_in) != 0) return;
+    packet.headers.bth.fecn = true;
+    out.count_mark();
 }
 
 void IbSwitch::serve(PortNumber number) {
@@ -55,14 +113,16 @@ void IbSwitch::serve(PortNumber number) {
 }
 
 void IbSwitch::on_arrival(PortNumber input, PacketPtr packet) {
-    if (port(input).admit(*packet)) forward(std::move(packet));
+    if (!port(input).admit(*packet)) return;
+    count_misroute(raw(packet->headers.lrh.dlid));
+    forward(std::move(packet));
 }
 
 void IbSwitch::forward(PacketPtr packet) {
     if (packet->is_management()) return forward_management(std::move(packet));
 
     const PortNumber input = packet->ingress;
-    const PortNumber output = table_.lookup(packet->headers.lrh.dlid);
+    const PortNumber output = lookup(packet->headers.lrh.dlid);
     if (output > port_count()) return discard(std::move(packet), input, Drop::no_route);
     if (output == input) return discard(std::move(packet), input, Drop::route_reflects);
     if (output == 0) return discard(std::move(packet), input, Drop::no_queue_pair);
@@ -71,9 +131,7 @@ void IbSwitch::forward(PacketPtr packet) {
     const Vl vl = out.settings().lanes_from(input)[packet->headers.lrh.sl];
     if (const auto reason = out.refuses(*packet, vl)) return discard(std::move(packet), output, *reason);
 
-    // A faster output must not run out of bytes: it may start only when it would finish with the tail's arrival.
-    const Time earliest = packet->tail_arrival - out.link().speed.rate.time_for(packet->frame_size);
-    if (earliest > now()) return forward_later(std::move(packet), earliest);
+    if (waits_for_tail(packet, out)) return;
 
     const Occupancy held = Occupancy::of(*packet);
     if (queues_.waiting(output) == 0 && out.send_at_once(vl, packet)) {
@@ -85,12 +143,6 @@ void IbSwitch::forward(PacketPtr packet) {
     if ((queues_.waiting(output) & mask_of(vl)) != 0) lifetime_timer_.set_no_later_than(lifetime_ends(output, vl));
 }
 
-void IbSwitch::forward_later(PacketPtr packet, Time when) {
-    Event event(when, id(), EventKind::forward, packet->ingress);
-    event.packet = packet.release();
-    engine().schedule(event);
-}
-
 // The management processor needs the whole packet, so SMPs are stored and forwarded.
 void IbSwitch::forward_management(PacketPtr packet) {
     if (const Time tail = packet->tail_arrival; tail > now()) return forward_later(std::move(packet), tail);
@@ -99,9 +151,10 @@ void IbSwitch::forward_management(PacketPtr packet) {
 
     const bool directed = is_directed(*packet);
     const auto next_port = [&](PortNumber from) {
-        return directed ? advance_directed_route(packet->bytes(), from) : table_.lookup(packet->headers.lrh.dlid);
+        return directed ? advance_directed_route(packet->bytes(), from) : lookup(packet->headers.lrh.dlid);
     };
     PortNumber output = next_port(input);
+    if (output == 0 && method_of(*packet) == UMAD_METHOD_TRAP_REPRESS) return trap_timer_.cancel();
     if (output == 0 && !is_response(*packet)) {
         agent_.answer(*packet, input);
         output = next_port(0);
@@ -133,7 +186,7 @@ void IbSwitch::expire_heads() {
             const auto waiting = [&] { return (queues_.waiting(output) & mask_of(vl)) != 0; };
             if (waiting() && lifetime_ends(output, vl) <= now()) {
                 discard(queues_.pop(output, vl, now()), output, Drop::hoq_lifetime);
-                if (queues_.waiting(output) == 0) port(output).stop_waiting();
+                port(output).note_still_waiting(queues_.waiting(output));
                 serve(output);
             }
             if (waiting()) lifetime_timer_.set_no_later_than(lifetime_ends(output, vl));

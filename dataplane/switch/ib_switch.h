@@ -5,26 +5,48 @@
 #include <vector>
 
 #include "dataplane/engine/management_agent.h"
+#include "dataplane/engine/random.h"
 #include "dataplane/flow/ib_port.h"
 #include "dataplane/switch/output_queues.h"
+#include "dataplane/switch/switch.h"
 
 namespace fabemu {
 
-class IbSwitch final : public Node {
+/// When a switch sets FECN.
+struct FecnMarking {
+    Bytes threshold{uint64_t{48} * 1024};  ///< waiting for one output and VL
+
+    /// How many packets go unmarked between two marks, on average. By default that is one fewer than the link's rate
+    /// over
+    /// 25 Gb/s, so that as many marks are under way before the first takes effect, whatever the rate.
+    std::optional<uint16_t> marking_rate;
+};
+
+class IbSwitch final : public Switch {
 public:
     IbSwitch(Engine& engine, NodeIdentity identity, PortNumber ports, Time latency, const LaneBuffers& buffers);
+
+    void enable_marking(const FecnMarking& settings, const Random& random);
 
     [[nodiscard]] PortNumber port_count() const override { return static_cast<PortNumber>(ports_.size() - 1); }
     IbPort& port(PortNumber number) override { return *ports_[number]; }
     [[nodiscard]] const IbPort& port(PortNumber number) const { return *ports_[number]; }
-    [[nodiscard]] bool cuts_through() const override { return true; }
-    [[nodiscard]] Time latency() const override { return latency_; }
     void handle(const Event& event) override;
+    void on_link_change(PortNumber number) override;
+    void forget_routes() override { table_ = {}; }
 
     [[nodiscard]] const ForwardingTable& table() const { return table_; }
-    [[nodiscard]] const OutputQueues& queues() const { return queues_; }
+    [[nodiscard]] std::vector<PortNumber> ways_to(uint32_t destination) const override;
+    [[nodiscard]] PortNumber way_of(const wire::Headers& headers) const override { return lookup(headers.lrh.dlid); }
+    [[nodiscard]] VlMask waiting(PortNumber output) const override { return queues_.waiting(output); }
+    [[nodiscard]] const Packet& head(PortNumber output, Vl lane) const override { return queues_.head(output, lane); }
+    void for_each_waiting(PortNumber output, Vl lane, const Visitor& visit) const override {
+        queues_.for_each(output, lane, visit);
+    }
 
 private:
+    enum OwnTimer : uint32_t { kLifetime, kTrap };
+
     /// The room in an input buffer that a packet holds until its tail has left.
     struct Occupancy {
         PortNumber input = 0;
@@ -33,25 +55,33 @@ private:
 
         static Occupancy of(const Packet& packet) { return {packet.ingress, packet.ingress_vl, packet.blocks()}; }
     };
+    struct Marker {
+        FecnMarking settings;
+        Random random;
+    };
     class Lanes;
 
+    [[nodiscard]] PortNumber lookup(Lid lid) const;
     void on_arrival(PortNumber input, PacketPtr packet);
     void forward(PacketPtr packet);
-    void forward_later(PacketPtr packet, Time when);
     void forward_management(PacketPtr packet);
+    void consider_marking(Packet& packet, PortNumber output, Vl vl);
     void discard(PacketPtr packet, PortNumber counted_at, Drop reason);
     void release(Occupancy held);
     void serve(PortNumber number);
     void expire_heads();
+    void send_trap();
     [[nodiscard]] Time lifetime_ends(PortNumber output, Vl vl) const;
 
-    Time latency_;
     std::vector<std::unique_ptr<IbPort>> ports_;
     std::vector<Occupancy> leaving_;  // by output
     ForwardingTable table_;
     OutputQueues queues_;
+    std::unique_ptr<Marker> marker_;
     ManagementAgent agent_{*this, &table_};
-    Timer lifetime_timer_{*this, 0};
+    Timer lifetime_timer_{*this, kLifetime};
+    Timer trap_timer_{*this, kTrap};
+    unsigned traps_unanswered_ = 0;
 };
 
 }  // namespace fabemu

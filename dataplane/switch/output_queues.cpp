@@ -38,6 +38,7 @@ void OutputQueues::push(PortNumber output, Vl vl, PacketPtr packet, Time now) {
     }
     Backlog& backlog = *out.backlogs[vl];
     backlog.inputs[input / 64] |= uint64_t{1} << input % 64;
+    backlog.bytes += packet->frame_size;
     backlog.by_input[input].push(*packet.release());
 }
 
@@ -46,6 +47,7 @@ PacketPtr OutputQueues::pop(PortNumber output, Vl vl, Time now) {
     Backlog& backlog = *out.backlogs[vl];
     IntrusiveQueue<Packet>& queue = backlog.by_input[backlog.turn];
     PacketPtr packet(&queue.pop());
+    backlog.bytes -= packet->frame_size;
     if (queue.empty()) backlog.inputs[backlog.turn / 64] &= ~(uint64_t{1} << backlog.turn % 64);
     backlog.turn = backlog.next_input();
     backlog.head_since = now;

@@ -7,7 +7,6 @@
 
 #include "dataplane/engine/intrusive_queue.h"
 #include "dataplane/engine/packet.h"
-#include "dataplane/flow/vl_arbiter.h"
 
 namespace fabemu {
 
@@ -25,6 +24,7 @@ public:
         return backlog.by_input[backlog.turn].front();
     }
     [[nodiscard]] Time head_since(PortNumber output, Vl vl) const { return outputs_[output].backlogs[vl]->head_since; }
+    [[nodiscard]] uint64_t bytes(PortNumber output, Vl vl) const { return outputs_[output].backlogs[vl]->bytes; }
     PacketPtr pop(PortNumber output, Vl vl, Time now);
 
     template <class Visitor>
@@ -37,6 +37,7 @@ private:
         std::array<uint64_t, 4> inputs{};  // a bit for each that has packets here
         PortNumber turn = 0;
         Time head_since{};
+        uint64_t bytes = 0;
         std::vector<IntrusiveQueue<Packet>> by_input;
 
         /// The next waiting input after `turn`, going round; kNoPort if there is none.

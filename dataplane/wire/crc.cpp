@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <array>
 
-#include "dataplane/wire/headers.h"
-
 namespace fabemu::wire {
 namespace {
 
@@ -25,26 +23,50 @@ constexpr auto kVcrcTables = [] {
     return tables;
 }();
 
+// Whatever a switch or router may rewrite counts as ones.
+constexpr uint64_t kOnes = ~uint64_t{0};
+
+void mask_grh(ByteSpan grh) {
+    set(grh, {4, 28}, kOnes);  // traffic class and flow label
+    set(grh, {56, 8}, kOnes);  // hop limit
+}
+
+/// `headers` end with the BTH.
+uint32_t crc_of(ByteSpan headers, ByteView rest) {
+    set(headers.last(kBthSize), {32, 8}, kOnes);  // FECN, BECN
+    return crc32_gzip_refl(crc32_gzip_refl(0, headers.data(), headers.size()), rest.data(), rest.size());
+}
+
+void copy_headers(ByteView packet, ByteSpan into) {
+    if (packet.size() < into.size()) throw std::out_of_range("packet is shorter than its headers");
+    std::copy_n(packet.begin(), into.size(), into.begin());
+}
+
 }  // namespace
 
 uint32_t invariant_crc(ByteView packet, bool has_grh) {
-    // Whatever a switch or router may rewrite counts as ones.
-    constexpr uint64_t kOnes = ~uint64_t{0};
     std::array<uint8_t, kLrhSize + kGrhSize + kBthSize> copy{};
     const ByteSpan masked = ByteSpan(copy).first(has_grh ? copy.size() : kLrhSize + kBthSize);
-    if (packet.size() < masked.size()) throw std::out_of_range("packet is shorter than its headers");
-    std::copy_n(packet.begin(), masked.size(), masked.begin());
-    if (has_grh) {
-        set(masked, {0, 64}, kOnes);
-        set(masked.subspan(kLrhSize), {4, 28}, kOnes);  // traffic class and flow label
-        set(masked.subspan(kLrhSize), {56, 8}, kOnes);  // hop limit
-    } else {
-        set(masked, {0, 4}, kOnes);  // VL
-    }
-    set(masked.last(kBthSize), {32, 8}, kOnes);  // FECN, BECN
+    copy_headers(packet, masked);
+    set(masked, {0, has_grh ? 64U : 4U}, kOnes);  // all of the LRH, or its VL
+    if (has_grh) mask_grh(masked.subspan(kLrhSize));
+    return crc_of(masked, packet.subspan(masked.size()));
+}
 
-    const ByteView rest = packet.subspan(masked.size());
-    return crc32_gzip_refl(crc32_gzip_refl(0, masked.data(), masked.size()), rest.data(), rest.size());
+uint32_t roce_invariant_crc(ByteView packet, Network network) {
+    std::array<uint8_t, kLrhSize + kGrhSize + kUdpSize + kBthSize> copy{};
+    const ByteSpan masked = ByteSpan(copy).first(kLrhSize + network_size(network) + kBthSize);
+    const ByteSpan ip = masked.subspan(kLrhSize);
+    copy_headers(packet, ip);
+    set(masked, {0, 64}, kOnes);  // in place of the LRH
+    if (network == Network::ipv4) {
+        for (const Field field : {Field{8, 8}, Field{64, 8}, Field{80, 16}})
+            set(ip, field, kOnes);  // TOS, TTL, checksum
+    } else {
+        mask_grh(ip);
+    }
+    if (network != Network::roce_v1) set(ip.last(kUdpSize + kBthSize), {48, 16}, kOnes);  // UDP's checksum
+    return crc_of(masked, packet.subspan(ip.size()));
 }
 
 uint16_t variant_crc(ByteView bytes) {

@@ -1,4 +1,5 @@
-// ERF records, the wrapping in which Wireshark reads InfiniBand from a pcap file.
+// ERF records, the wrapping in which Wireshark reads InfiniBand from a pcap file. Ethernet frames travel in them
+// only as far as the file, so they lack the two bytes that ERF puts in front of one.
 #pragma once
 
 #include <chrono>
@@ -10,7 +11,7 @@ namespace fabemu::wire {
 
 constexpr size_t kErfHeaderSize = 16;
 
-enum class ErfType : uint8_t { packet = 21, flow_control = 25 };
+enum class ErfType : uint8_t { ethernet = 2, packet = 21, flow_control = 25 };
 
 /// Replaces the content of `record`. `interface` (0 to 3) tells the directions of a link apart.
 void emit_erf(ErfType type, std::chrono::nanoseconds since_epoch, unsigned interface, ByteView frame,

@@ -1,11 +1,11 @@
-// The parsed headers of an InfiniBand packet, and their conversion to and from wire bytes.
+// The parsed headers of a packet on either kind of fabric, and their conversion to and from InfiniBand's wire bytes.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <variant>
 
-#include "dataplane/wire/bytes.h"
-#include "dataplane/wire/identifiers.h"
+#include "dataplane/wire/addressing.h"
 #include "dataplane/wire/opcode.h"
 
 namespace fabemu::wire {
@@ -15,8 +15,29 @@ constexpr uint32_t kGrhSize = 40;
 constexpr uint32_t kBthSize = 12;
 constexpr uint32_t kIcrcSize = 4;
 constexpr uint32_t kVcrcSize = 2;
-constexpr uint32_t kMaxFrameSize = kLrhSize + kGrhSize + kBthSize + 28 + kMaxMtu + kIcrcSize + kVcrcSize;
+constexpr uint32_t kEthernetSize = 14;
+constexpr uint32_t kVlanSize = 4;
+constexpr uint32_t kIpv4Size = 20;
+constexpr uint32_t kUdpSize = 8;
+constexpr uint32_t kFcsSize = 4;
+constexpr uint32_t kMinEthernetFrame = 64;
+constexpr uint32_t kMaxTransportSize = kBthSize + 28 + kMaxMtu + kIcrcSize;
+constexpr uint32_t kMaxIbFrameSize = kLrhSize + kGrhSize + kMaxTransportSize + kVcrcSize;
+constexpr uint32_t kMaxFrameSize = kEthernetSize + kVlanSize + kGrhSize + kUdpSize + kMaxTransportSize + kFcsSize;
 constexpr uint32_t kPsnMask = 0xFF'FFFF;
+
+// The low bits of an IP traffic class.
+constexpr uint8_t kEcnMask = 3;
+constexpr uint8_t kEcnCapable = 2;
+constexpr uint8_t kCongestionExperienced = 3;
+
+/// What carries the BTH. The last two are RoCEv2.
+enum class Network : uint8_t { infiniband, roce_v1, ipv4, ipv6 };
+
+/// The bytes between an Ethernet header and the BTH.
+constexpr uint32_t network_size(Network network) {
+    return network == Network::roce_v1 ? kGrhSize : (network == Network::ipv4 ? kIpv4Size : kGrhSize) + kUdpSize;
+}
 
 struct Lrh {
     Lid dlid{};
@@ -25,6 +46,17 @@ struct Lrh {
     Sl sl = 0;
 };
 
+/// What a RoCE frame has in place of an LRH. Its MACs are those of the link that it is on.
+struct EthernetFields {
+    bool tagged = false;
+    uint16_t tag = 0;  ///< the PCP in the top three bits, and the VLAN in the low twelve
+    uint16_t udp_source = 0;
+    uint16_t ip_id = 0;
+
+    [[nodiscard]] uint8_t pcp() const { return static_cast<uint8_t>(tag >> 13); }
+};
+
+/// Also an IP header. Every RoCE packet has one.
 struct Grh {
     Gid source{};
     Gid destination{};
@@ -41,6 +73,8 @@ struct Bth {
     uint16_t pkey = kDefaultPkey;
     Qpn destination{};
     uint32_t psn = 0;
+    bool fecn = false;
+    bool becn = false;
 };
 
 struct Deth {
@@ -76,6 +110,7 @@ struct Aeth {
 
 /// The opcode says which of the members after `bth` are present.
 struct Headers {
+    Network network = Network::infiniband;
     Lrh lrh;
     Bth bth;
     Deth deth;
@@ -83,16 +118,36 @@ struct Headers {
     uint32_t immediate = 0;
     Reth reth;
     AtomicOperands atomic;
+    EthernetFields ethernet;
     std::optional<Grh> grh;
 
     [[nodiscard]] const OpcodeInfo& info() const { return kOpcodes[bth.opcode]; }
 
-    /// Bytes on the wire, from the LRH to the VCRC.
+    /// From the BTH to the end of the ICRC.
+    [[nodiscard]] uint32_t transport_size(uint32_t payload) const {
+        return kBthSize + info().extension_size() + (payload + 3) / 4 * 4 + kIcrcSize;
+    }
+
+    /// Bytes on the wire: from the LRH to the VCRC, or from the MACs to the FCS.
     [[nodiscard]] uint32_t frame_size(uint32_t payload) const {
-        return kLrhSize + (grh ? kGrhSize : 0) + kBthSize + info().extension_size() + (payload + 3) / 4 * 4 +
-               kIcrcSize + kVcrcSize;
+        const uint32_t carried = transport_size(payload);
+        if (network == Network::infiniband) return kLrhSize + (grh ? kGrhSize : 0) + carried + kVcrcSize;
+        const uint32_t framing = kEthernetSize + (ethernet.tagged ? kVlanSize : 0) + network_size(network) + kFcsSize;
+        return std::max(framing + carried, kMinEthernetFrame);
+    }
+
+    /// Whether a switch on the way has marked the packet, with FECN or ECN.
+    [[nodiscard]] bool met_congestion() const {
+        return network == Network::infiniband ? bth.fecn : (grh->traffic_class & kEcnMask) == kCongestionExperienced;
     }
 };
+
+/// Whether a router passes a RoCE packet on.
+inline bool is_routable(const Headers& headers) {
+    return headers.network == Network::ipv4 ||
+           (headers.network == Network::ipv6 && !is_link_local(headers.grh->source) &&
+            !is_link_local(headers.grh->destination));
+}
 
 struct Frame {
     Headers headers;
@@ -101,11 +156,8 @@ struct Frame {
 
 enum class ParseError : uint8_t { truncated, wrong_length, not_transport, unknown_opcode, bad_vcrc, bad_icrc };
 
-/// Writes a whole packet with both CRCs, and returns the part of `out` that it took.
+/// Writes a whole InfiniBand packet with both CRCs, and returns the part of `out` that it took.
 ByteSpan emit(const Headers& headers, ByteView payload, ByteSpan out);
-
-/// Writes only the GRH, as a UD receive buffer gets it.
-void emit_grh(const Headers& headers, uint32_t payload_size, ByteSpan out);
 
 std::variant<Frame, ParseError> parse(ByteView bytes);
 

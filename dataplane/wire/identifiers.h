@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <type_traits>
 
@@ -16,13 +17,17 @@ using Gid = std::array<uint8_t, 16>;
 
 /// A port's number within its node. Cables start at 1; port 0 is a switch's own management port.
 using PortNumber = uint8_t;
+/// A lane of a link: a virtual lane on InfiniBand, and a priority on Ethernet.
 using Vl = uint8_t;
+/// Bit n stands for lane n.
+using VlMask = uint16_t;
 using Sl = uint8_t;
 
 constexpr PortNumber kMaxPorts = 254;
 constexpr PortNumber kNoPort = 255;
 constexpr Vl kDataVls = 15;
 constexpr Vl kManagementVl = 15;
+constexpr Vl kPriorities = 8;
 constexpr Sl kServiceLevels = 16;
 constexpr uint16_t kDefaultPkey = 0xFFFF;
 constexpr uint64_t kLinkLocalPrefix = 0xFE80'0000'0000'0000;
@@ -31,6 +36,15 @@ constexpr uint32_t kMaxMtu = 4096;
 template <class Enum>
 constexpr std::underlying_type_t<Enum> raw(Enum value) {
     return static_cast<std::underlying_type_t<Enum>>(value);
+}
+
+constexpr VlMask mask_of(Vl vl) {
+    return static_cast<VlMask>(1U << vl);
+}
+
+template <class Visitor>
+constexpr void for_each_lane(unsigned lanes, Visitor visit) {
+    for (; lanes != 0; lanes &= lanes - 1) visit(static_cast<Vl>(std::countr_zero(lanes)));
 }
 
 constexpr Gid make_gid(uint64_t prefix, Guid guid) {

@@ -20,7 +20,11 @@ enum class Operation : uint8_t {
     read_response,
     ack,
     atomic_ack,
+    notification,  ///< of congestion, which is what a CNP is
 };
+
+constexpr uint8_t kIbCnpOpcode = 0x80;
+constexpr uint8_t kRoceCnpOpcode = 0x81;
 
 /// What an opcode carries. The headers are in wire order.
 enum Part : uint8_t {
@@ -31,6 +35,7 @@ enum Part : uint8_t {
     kAtomicAckEth = 16,
     kImmediate = 32,
     kPayload = 64,
+    kCnpPadding = 128,
 };
 
 enum Position : uint8_t { kMiddle = 0, kFirst = 1, kLast = 2, kOnly = kFirst | kLast };
@@ -53,7 +58,7 @@ struct OpcodeInfo {
     /// Bytes between the BTH and the payload.
     [[nodiscard]] constexpr uint32_t extension_size() const {
         return (has(kDeth) ? 8 : 0) + (has(kReth) ? 16 : 0) + (has(kAtomicEth) ? 28 : 0) + (has(kAeth) ? 4 : 0) +
-               (has(kAtomicAckEth) ? 8 : 0) + (has(kImmediate) ? 4 : 0);
+               (has(kAtomicAckEth) ? 8 : 0) + (has(kImmediate) ? 4 : 0) + (has(kCnpPadding) ? 16 : 0);
     }
 };
 
@@ -83,6 +88,7 @@ inline constexpr std::array<OpcodeInfo, 256> kOpcodes = [] {
     t[IBV_OPCODE_RC_FETCH_ADD] = {Op::fetch_add, kOnly, kAtomicEth};
     t[IBV_OPCODE_UD_SEND_ONLY] = {Op::send, kOnly, kDeth | kPayload};
     t[IBV_OPCODE_UD_SEND_ONLY_WITH_IMMEDIATE] = {Op::send, kOnly, kDeth | kImmediate | kPayload};
+    t[kIbCnpOpcode] = t[kRoceCnpOpcode] = {Op::notification, kOnly, kCnpPadding};
     return t;
 }();
 

@@ -96,6 +96,7 @@ constexpr uint32_t kIsSm = 1U << 1;
 constexpr uint32_t kHasSlMapping = 1U << 6;
 constexpr uint32_t kHasExtendedSpeeds = 1U << 14;
 constexpr uint8_t kPolling = 2;
+constexpr uint8_t kDisabled = 3;
 constexpr uint8_t kLinkUp = 5;
 
 /// A number of data VLs is written as 1 to 5, for 1, 2, 4, 8 and 15.
@@ -108,6 +109,16 @@ constexpr uint8_t vls_code(unsigned vls) {
     return code;
 }
 }  // namespace port_info
+
+namespace notice {
+constexpr Field kGeneric{0, 1};
+constexpr Field kType{1, 7};
+constexpr Field kProducer{8, 24};
+constexpr Field kTrapNumber{32, 16};
+constexpr Field kIssuerLid{48, 16};
+constexpr Field kSwitchLid{80, 16};  // of a link state change
+constexpr uint8_t kUrgent = 1;
+}  // namespace notice
 
 namespace sl_to_vl {
 constexpr Field lane(unsigned sl) {

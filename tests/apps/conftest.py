@@ -21,11 +21,24 @@ def until(condition, what):
     return value
 
 
+def by_port(counters):
+    return {(port["node"], port["port"]): port for port in counters["ports"]}
+
+
 def is_alive(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
+
+
+def tshark(capture, display_filter, *fields):
+    # Left to themselves, the dissectors of protocols above InfiniBand take random payload for their own.
+    command = ["tshark", "-n", "-r", capture, "-o", "infiniband.try_heuristic_first:FALSE", "-Y", display_filter,
+               "-o", "ip.check_checksum:TRUE", "-T", "fields",
+               *(f"-e{field}" for field in fields or ["frame.number"])]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=True)
+    return [line.split("\t") for line in result.stdout.splitlines()]
 
 
 class Fabemu:
@@ -81,7 +94,10 @@ class Fabemu:
         return lab
 
     def counters(self):
-        return {(port["node"], port["port"]): port for port in self.json("show", "counters")["ports"]}
+        return by_port(self.json("show", "counters"))
+
+    def kept_counters(self, out):
+        return by_port(json.loads((self.folder / out / "counters.json").read_text()))
 
     def clean_up(self):
         for child in self.children:

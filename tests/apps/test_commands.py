@@ -11,7 +11,9 @@ from conftest import BUILD, PATIENCE, ROOT, until
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "emu_topologies").glob("*.yaml")))
 def test_each_shipped_scenario_meets_its_expectations(fabemu, name):
-    expectations = fabemu.json("run", name)["expectations"]
+    run = fabemu("run", name, "--json")
+    expectations = json.loads(run.stdout)["expectations"]
+    assert "warning" not in run.stderr
     assert expectations and all(each["holds"] for each in expectations)
 
 
@@ -27,8 +29,8 @@ def test_the_demo_runs_from_an_installation(fabemu):
 
 def test_a_result_has_its_keys_and_is_kept(fabemu):
     result = fabemu.json("run", "star:hosts=2", "--set", "traffic=[{from: h0, to: h1, size: 1MB}]", "--out", "a/b")
-    assert list(result) == ["version", "mode", "seed", "fabric_time_us", "flows", "collectives", "apps", "totals",
-                            "drops", "findings", "expectations", "cost"]
+    assert list(result) == ["version", "mode", "seed", "fabric_time_us", "flows", "rates", "collectives", "apps",
+                            "totals", "drops", "faults", "findings", "expectations", "cost"]
     assert list(result["flows"]["h0-h1"]) == ["bytes", "gbps", "fct_us", "status"]
     assert list(result["totals"]) == ["packet_hops", "pause_frames", "ecn_marked", "cnps", "retransmits"]
     assert list(result["cost"]) == ["cpu_s", "wall_s", "peak_mb"]
@@ -73,6 +75,10 @@ def test_check_counts_and_analyses(fabemu):
     assert kinds("ring:switches=6", "--set", "ib.routing=minhop") == ["credit-loop"]
     assert kinds("ring:switches=6") == kinds("ring:switches=122") == []
     assert kinds("ring:switches=124") == ["unreachable"]  # h62 is 64 hops from the manager
+    assert kinds("ring:switches=5", "--mode", "roce") == ["credit-loop"]
+    assert kinds("ring:switches=5", "--mode", "roce", "--set", "roce.routing=updn") == []
+    assert kinds("ring:switches=5", "--mode", "roce", "--set", "roce.pfc=off") == []
+    assert kinds("fat-tree:k=8", "--mode", "roce") == []
     assert kinds("star:hosts=2", "--set", "link.delay=2us") == ["credit-limited"]
     assert kinds("star:hosts=2", "--set", "ib.arbitration.low=[{vl: 0, weight: 1}]") == ["starved-lane"]
     assert kinds("star:hosts=2", "--set", "topology={hosts: [a, b, c, d], links: [[a, b], [c, d]]}") == ["unreachable"]

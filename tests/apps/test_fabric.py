@@ -4,18 +4,10 @@ import random
 import signal
 import subprocess
 
-from conftest import PATIENCE, until
+from conftest import PATIENCE, tshark, until
 
 TRAFFIC = ("traffic=[{pattern: permutation, size: 3MB}, {name: in, pattern: incast, to: h5, size: 1MB, sl: 1},"
            " {name: ud, from: h2, to: h9, transport: ud, rate: 20Gbps, size: 1MB, start: 20us}]")
-
-
-def tshark(capture, display_filter, *fields):
-    # Left to themselves, the dissectors of protocols above InfiniBand take random payload for their own.
-    command = ["tshark", "-n", "-r", capture, "-o", "infiniband.try_heuristic_first:FALSE", "-Y", display_filter,
-               "-T", "fields", *(f"-e{field}" for field in fields or ["frame.number"])]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=True)
-    return [line.split("\t") for line in result.stdout.splitlines()]
 
 
 def hops(lab, source, target):

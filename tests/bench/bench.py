@@ -22,9 +22,10 @@ def output_of(*command: str) -> str:
 
 
 @contextmanager
-def lab(rate: str) -> Iterator[int]:
+def lab(rate: str, mode: str = "ib") -> Iterator[int]:
     """A fat tree, by the id of its process."""
-    status = json.loads(output_of(FABEMU, "up", "fat-tree:k=4", "--lab", LAB, "--json", "--set", f"link.rate={rate}"))
+    status = json.loads(output_of(FABEMU, "up", "fat-tree:k=4", "--lab", LAB, "--json", "--mode", mode,
+                                  "--set", f"link.rate={rate}"))
     try:
         yield int(status["pid"])
     finally:
@@ -61,9 +62,9 @@ def peak_megabytes(pid: int) -> float:
     return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
-def million_hops_a_second(k: int, size: str) -> float:
+def million_hops_a_second(k: int, size: str, mode: str = "ib") -> float:
     result = json.loads(output_of(FABEMU, "run", f"fat-tree:k={k}", "--json", "--set", "link={rate: 100G, delay: 1us}",
-                                  "--set", f"traffic=[{{pattern: permutation, size: {size}}}]"))
+                                  "--mode", mode, "--set", f"traffic=[{{pattern: permutation, size: {size}}}]"))
     return float(result["totals"]["packet_hops"] / result["cost"]["cpu_s"] / 1e6)
 
 
@@ -82,6 +83,11 @@ def measure_once() -> dict[str, float]:
         figures["idle lab, % of a core"] = (cpu_seconds(pid) - before) / 2 * 100
     with lab("2Gbps"):
         figures["ib_write_bw at 2 Gb/s / payload rate"] = write_gbps() / (2 * 4096 / 4122)
+    with lab("400Gbps", "roce"):
+        figures["RoCE: ib_write_bw at 400 Gb/s / iperf3"] = write_gbps() / iperf_gbps()
+    with lab("2Gbps", "roce"):
+        figures["RoCE: ib_write_bw at 2 Gb/s / payload"] = write_gbps() / (2 * 4096 / 4178)
+    figures["RoCE: virtual, 128 hosts, M hops/s"] = million_hops_a_second(8, "20MB", "roce")
     figures["virtual, 128 hosts, M packet-hops/s"] = million_hops_a_second(8, "20MB")
     figures["virtual, 1,024 hosts, M packet-hops/s"] = million_hops_a_second(16, "2MB")
     return figures
@@ -93,6 +99,7 @@ TARGETS = {
     "ib_write_bw / iperf3": (0.5, float("inf")),
     "idle lab, % of a core": (0.0, 1.0),
     "ib_write_bw at 2 Gb/s / payload rate": (0.95, 1.05),
+    "RoCE: ib_write_bw at 2 Gb/s / payload": (0.95, 1.05),
 }
 
 

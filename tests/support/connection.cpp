@@ -66,6 +66,7 @@ uint32_t Side::add_region(uint64_t address, uint64_t length, unsigned access) {
 
 void Side::connect(const Side& peer) {
     if (attributes.ah_attr.dlid == 0) attributes.ah_attr.dlid = raw(peer.adapter.lid());
+    if (adapter.is_ethernet()) set_global_route(attributes.ah_attr, peer.adapter.gids().at(1).gid, 1, 0, kDefaultTtl);
     if (attributes.dest_qp_num == 0) attributes.dest_qp_num = raw(peer.qp->number());
     attributes.rq_psn = peer.attributes.sq_psn;
     for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
@@ -137,8 +138,8 @@ Connection::Connection(wire::Service service, const Settings& settings)
       b(lab.run.fabric().adapter(lab.node("h1")), service, 2) {
     a.adapter.port().add_tap(*this);
     b.adapter.port().add_tap(*this);
-    a.adapter.port().set_loss(&from_a);
-    b.adapter.port().set_loss(&from_b);
+    a.adapter.port().add_impairment(from_a);
+    b.adapter.port().add_impairment(from_b);
 }
 
 void Connection::connect() {

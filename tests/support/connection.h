@@ -88,7 +88,6 @@ public:
 
 private:
     void on_packet(const Port& from, Time time, const Packet& packet) override;
-    void on_flow_control(const Port& /*from*/, Time /*time*/, const wire::FlowControl& /*packet*/) override {}
 };
 
 }  // namespace fabemu::test

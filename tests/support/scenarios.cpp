@@ -23,7 +23,25 @@ Experiment& Experiment::finish() {
     return *this;
 }
 
-IbPort& Experiment::port(const std::string& from, const std::string& to) const {
+Experiment& Experiment::run_to(Time time) {
+    run.advance(run.zero() + time, SIZE_MAX);
+    return *this;
+}
+
+uint64_t Experiment::counter(const std::string& from, const std::string& to, const std::string& name) const {
+    for (const NamedCounter& each : port(from, to).named_counters()) {
+        if (each.name == name) return each.value;
+    }
+    throw std::runtime_error("no counter " + name);
+}
+
+double Experiment::busy_share(const std::string& from, const std::string& to) const {
+    const Port& out = port(from, to);
+    const auto bytes = static_cast<double>(out.counters().xmit_bytes + out.counters().xmit_packets * out.wire_size(0));
+    return bytes * 8 / (out.link().speed.rate.gbps() * 1e3 * in_microseconds(run.now() - run.zero()));
+}
+
+Port& Experiment::port(const std::string& from, const std::string& to) const {
     return run.fabric().port(scenario.graph.cable_between(from, to));
 }
 

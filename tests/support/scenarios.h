@@ -17,8 +17,16 @@ struct Experiment {
 
     Experiment& finish();
 
+    /// From time zero.
+    Experiment& run_to(Time time);
+
     [[nodiscard]] NodeIndex node(const std::string& name) const { return scenario.graph.node_named(name); }
-    [[nodiscard]] IbPort& port(const std::string& from, const std::string& to) const;
+    [[nodiscard]] Port& port(const std::string& from, const std::string& to) const;
+    [[nodiscard]] IbPort& ib_port(const std::string& from, const std::string& to) const {
+        return dynamic_cast<IbPort&>(port(from, to));
+    }
+    [[nodiscard]] uint64_t counter(const std::string& from, const std::string& to, const std::string& name) const;
+    [[nodiscard]] double busy_share(const std::string& from, const std::string& to) const;
     [[nodiscard]] const Flow& flow(const std::string& name) const { return run.flows()[index_of(name)]; }
     [[nodiscard]] double gbps(const std::string& name) const { return run.gbps(index_of(name)); }
     [[nodiscard]] double fct_us(const std::string& name) const;
@@ -31,10 +39,12 @@ struct Experiment {
     Run run;
 };
 
-/// Asks by number, from 0, which packets and which flow-control packets a cable loses.
-struct ScriptedLoss final : LinkLoss {
-    bool loses(const Packet& /*packet*/) override { return lose_packet && lose_packet(packets++); }
-    bool loses(const wire::FlowControl& /*packet*/) override { return lose_credits && lose_credits(credits++); }
+/// Asks by number, from 0, which packets and which credits or pauses a cable loses.
+struct ScriptedLoss final : Impairment {
+    std::optional<Drop> strikes(Packet& /*packet*/) override {
+        return lose_packet && lose_packet(packets++) ? std::optional(Drop::link_loss) : std::nullopt;
+    }
+    bool strikes_link_packet() override { return lose_credits && lose_credits(credits++); }
 
     std::function<bool(size_t)> lose_packet;
     std::function<bool(size_t)> lose_credits;

@@ -4,7 +4,8 @@
 //   transfer OPERATION FILE HOST     the client, which posts the request
 //
 // The side that has the data reads FILE, and the other writes it. With the operation "wait" both post a receive that
-// nothing fills, say "waiting", and print the status with which it completes.
+// nothing fills, say "waiting", and print the status with which it completes. With "lost" the client posts three
+// writes that nothing answers, and prints their statuses and the microseconds until the first.
 #include <netdb.h>
 #include <unistd.h>
 
@@ -104,12 +105,26 @@ int wait_for_nothing(const char* host) {
     return 1;
 }
 
+int write_into_nothing(const char* host) {
+    const int fd = tcp_connection(host);
+    verbs::Endpoint end(0, IBV_QPT_RC, kGuard);
+    end.connect(swap_with_peer(fd, end.contact()));
+    const int writes = host != nullptr ? 3 : 0;
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < writes; ++i) verbs::check(end.post(IBV_WR_RDMA_WRITE, kGuard), "post_send");
+    for (int i = 0; i < writes; ++i) std::cout << end.wait().status << ' ';
+    std::cout << (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1) << std::endl;
+    swap_with_peer(fd, true);
+    return 0;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
     try {
         if (argc < 3) throw std::runtime_error("usage: transfer OPERATION FILE [HOST]");
         if (std::string(argv[1]) == "wait") return wait_for_nothing(argv[3]);
+        if (std::string(argv[1]) == "lost") return write_into_nothing(argv[3]);
         transfer(argv[1], argv[2], argv[3]);
         return 0;
     } catch (const std::exception& error) {

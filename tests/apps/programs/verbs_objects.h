@@ -14,6 +14,7 @@ namespace verbs {
 constexpr int kAllAccess =
     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
 constexpr uint32_t kQkey = 0x1111;
+constexpr uint8_t kIpv4Gid = 1;
 
 template <class Object>
 using Owned = std::unique_ptr<Object, int (*)(Object*)>;
@@ -44,6 +45,7 @@ struct Contact {
     uint32_t rkey;
     uint32_t qpn;
     uint16_t lid;
+    ibv_gid gid;
 };
 
 struct Endpoint {
@@ -61,7 +63,10 @@ struct Endpoint {
     [[nodiscard]] Contact contact() const {
         ibv_port_attr port{};
         check(ibv_query_port(context.get(), 1, &port), "query_port");
-        return {reinterpret_cast<uint64_t>(memory.data()), region->rkey, qp->qp_num, port.lid};
+        ibv_gid gid{};
+        if (port.link_layer == IBV_LINK_LAYER_ETHERNET)
+            check(ibv_query_gid(context.get(), 1, kIpv4Gid, &gid), "query_gid");
+        return {reinterpret_cast<uint64_t>(memory.data()), region->rkey, qp->qp_num, port.lid, gid};
     }
 
     void connect(const Contact& other) {
@@ -70,6 +75,8 @@ struct Endpoint {
         ibv_qp_attr a{};
         a.port_num = a.ah_attr.port_num = 1;
         a.ah_attr.dlid = other.lid;
+        a.ah_attr.is_global = other.gid.global.interface_id != 0 ? 1 : 0;
+        a.ah_attr.grh = {other.gid, 0, kIpv4Gid, 1, 0};
         a.qkey = kQkey;
         a.qp_access_flags = kAllAccess;
         a.path_mtu = IBV_MTU_4096;

@@ -42,7 +42,8 @@ TEST(Validation, LatencyGrowsWithDistance) {
 
 TEST(Validation, AnIncastSharesEquallyAndDropsNothing) {
     for (const size_t senders : {2, 7, 32}) {
-        Experiment lab("incast", {fmt::format("topology=star:hosts={}", senders + 1), "expect=[]", "duration=10ms"});
+        Experiment lab("incast",
+                       {fmt::format("topology=star:hosts={}", senders + 1), "mode=ib", "expect=[]", "duration=10ms"});
         lab.finish();
         for (size_t flow = 0; flow < senders; ++flow)
             EXPECT_THAT(lab.run.gbps(flow), about(payload_gbps(100) / static_cast<double>(senders)));

@@ -32,9 +32,10 @@ TEST_F(ScenarioFile, DefaultsAreThoseOfTheManual) {
     const LinkSpec& link = scenario.graph.links()[0].spec;
     EXPECT_EQ(std::tuple(link.speed.rate.gbps(), link.delay, link.mtu, scenario.switch_latency),
               std::tuple(400, 100ns, 4096U, 200ns));
-    EXPECT_EQ(std::tuple(scenario.seed, scenario.policy.vls, scenario.buffers.each.count), std::tuple(1U, 4, 131'072U));
-    EXPECT_EQ(scenario.policy.sl_to_vl[6], 2);
-    EXPECT_NEAR(in_microseconds(timeout_from_code(scenario.policy.hoq_life)), 1.07e6, 1e4);
+    EXPECT_EQ(std::tuple(scenario.seed, scenario.ib.policy.vls, scenario.ib.buffers.each.count),
+              std::tuple(1U, 4, 131'072U));
+    EXPECT_EQ(scenario.ib.policy.sl_to_vl[6], 2);
+    EXPECT_NEAR(in_microseconds(timeout_from_code(scenario.ib.policy.hoq_life)), 1.07e6, 1e4);
     EXPECT_EQ(std::tuple(scenario.flows[0].name, scenario.flows[0].timeout, scenario.flows[0].retries),
               std::tuple("h0-h1", 14, 7));
 }
@@ -67,7 +68,7 @@ TEST_F(ScenarioFile, SetReachesIntoMapsAndLists) {
     const Scenario scenario = scenario_of(file, {"traffic.f.sl=3", "traffic.1.size=1KB", "ib.vls=2"});
     EXPECT_EQ(scenario.flows[0].sl, 3);
     EXPECT_EQ(scenario.flows[1].size, Bytes{1000});
-    EXPECT_EQ(scenario.policy.vls, 2);
+    EXPECT_EQ(scenario.ib.policy.vls, 2);
     EXPECT_THAT(refusal([&] { scenario_of(file, {"traffic.g.sl=3"}); }), HasSubstr("--set: traffic has no item 'g'"));
     EXPECT_THAT(refusal([&] { scenario_of(file, {"link.rat=1G"}); }),
                 HasSubstr("--set: link: unknown key 'rat'; did you mean 'rate'?"));
@@ -87,8 +88,7 @@ TEST_F(ScenarioFile, EachMistakeGetsItsFileLineAndCause) {
              {"link: {rate: 1G]", "not valid YAML"},
              {"version: 2", "reads version 1"},
              {"seed: -1", "whole number"},
-             {"mode: roce", "does not support RoCE"},
-             {"faults: [{kind: stall}]", "does not support faults"},
+             {"clock: fabric", "does not support"},
              {"ib: {adaptive: true}", "does not support adaptive"},
              {"ib: {routing: updown}", "did you mean 'updn'?"},
              {"ib: {vl_buffer: 4KiB}", "whole packet"},
@@ -106,7 +106,7 @@ TEST_F(ScenarioFile, EachMistakeGetsItsFileLineAndCause) {
              {"captures: [{link: [h0, s0], file: x}, {link: [h1, s0], file: ./x}]", "another capture"},
              {"captures: [{link: [h0, s0], file: result.json}]", "a file of its own"},
              {"traffic: [{from: h0, to: h1, size: 1.5B}]", "whole number of bytes"},
-             {"expect: [findings.pause-storm == 0]", "does not look for"},
+             {"expect: [findings.pause-strom == 0]", "did you mean 'pause-storm'?"},
              {"duration: 0ms", "longer than the warmup"},
              {"expect: [drops = 0]", "not a path"},
              {"expect: [flows.f.gbps > 1]", "no 'f' there"},

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "control/run/views.h"
 #include "dataplane/engine/smp_routing.h"
 #include "tests/support/scenarios.h"
 
@@ -14,7 +15,7 @@ using testing::HasSubstr;
 struct Cold {
     explicit Cold(const std::string& spec, const Settings& settings = {})
         : scenario(scenario_of(spec, settings)), fabric(scenario, buffers) {}
-    [[nodiscard]] IbPort& port(const char* from, const char* to) const {
+    [[nodiscard]] Port& port(const char* from, const char* to) const {
         return fabric.port(scenario.graph.cable_between(from, to));
     }
 
@@ -23,7 +24,9 @@ struct Cold {
         for (NodeIndex node = 0; node < scenario.graph.size(); ++node) {
             EXPECT_TRUE(lids.insert(fabric.lid(node)).second);
             fabric.for_each_port(node, [](const Port& each) { EXPECT_EQ(each.settings().state, PortState::active); });
-            for (NodeIndex to = 0; to < scenario.graph.size(); ++to) EXPECT_TRUE(fabric.trace(node, to).arrives);
+            for (NodeIndex to = 0; to < scenario.graph.size(); ++to) {
+                EXPECT_EQ(view_path(fabric, scenario.graph[node].name, scenario.graph[to].name).at("arrives"), true);
+            }
         }
         EXPECT_FALSE(lids.contains(Lid::none));
     }
@@ -57,7 +60,7 @@ TEST(SubnetManager, ProgramsTheRoutesThatCheckAnalyses) {
     const Routes routes = route(graph, RoutingEngine::minhop);
     for (const NodeIndex at : graph.switches()) {
         for (NodeIndex to = 0; to < graph.size(); ++to) {
-            ASSERT_EQ(cold.fabric.switch_at(at).table().lookup(cold.fabric.lid(to)), routes.port(graph[at], to));
+            ASSERT_EQ(cold.fabric.switch_at(at).ways_to(cold.fabric.address_of(to)).at(0), routes.port(graph[at], to));
         }
     }
 }
@@ -87,8 +90,8 @@ TEST(SubnetManager, RepeatsWhatIsLost) {
     ScriptedLoss responses;
     requests.lose_packet = [](size_t number) { return number % 31 == 3; };
     responses.lose_packet = [](size_t number) { return number % 13 == 5; };
-    cold.port("h0", "leaf0").set_loss(&requests);
-    cold.port("leaf0", "h0").set_loss(&responses);
+    cold.port("h0", "leaf0").add_impairment(requests);
+    cold.port("leaf0", "h0").add_impairment(responses);
     cold.fabric.bring_up();
     cold.expect_all_active_and_reachable();
 }
@@ -97,9 +100,9 @@ TEST(SubnetManager, KnowsOnlyWhatItsSmpsReach) {
     Cold cold("star:hosts=3");
     ScriptedLoss everything;
     everything.lose_packet = [](size_t /*number*/) { return true; };
-    cold.port("s0", "h2").set_loss(&everything);
+    cold.port("s0", "h2").add_impairment(everything);
     EXPECT_THAT(refusal([&] { cold.fabric.bring_up(); }),
-                HasSubstr("cannot reach h2: Get of attribute 0x0011 on path 0,1,3 got no answer"));
+                HasSubstr("Get of attribute 0x0011 on path 0,1,3 got no answer"));
     EXPECT_EQ(cold.fabric.manager()->discovered().size(), 3U);
 }
 

@@ -1,4 +1,4 @@
-// The reliable connection, as sequence charts. The path MTU is 256 bytes.
+// The reliable connection, as sequence charts that hold in both modes. The path MTU is 256 bytes.
 #include "tests/support/connection.h"
 
 namespace fabemu::test {
@@ -9,7 +9,9 @@ using testing::ElementsAre;
 
 constexpr auto kOk = IBV_WC_SUCCESS;
 
-struct Rc : testing::Test, Connection {
+struct Rc : testing::TestWithParam<const char*>, Connection {
+    Rc() : Connection(wire::Service::rc, {std::string("mode=") + GetParam()}) {}
+
     void write(uint64_t offset, uint32_t length) { a.post(a.request(IBV_WR_RDMA_WRITE, b, offset, length)); }
     void read(uint64_t offset, uint32_t length) { a.post(a.request(IBV_WR_RDMA_READ, b, offset, length)); }
     void add(uint64_t value) {
@@ -21,7 +23,9 @@ struct Rc : testing::Test, Connection {
     void expect_same(size_t offset, size_t length) { EXPECT_EQ(a.bytes(offset, length), b.bytes(offset, length)); }
 };
 
-TEST_F(Rc, AMessageIsCutAtTheMtu) {
+INSTANTIATE_TEST_SUITE_P(, Rc, testing::Values("ib", "roce"), [](const auto& each) { return each.param; });
+
+TEST_P(Rc, AMessageIsCutAtTheMtu) {
     connect();
     const uint8_t beyond = b.memory[4000 + 513];
     for (const auto& [offset, length] : {std::pair{0, 0}, {1000, 255}, {2000, 256}, {3000, 257}, {4000, 513}}) {
@@ -37,7 +41,7 @@ TEST_F(Rc, AMessageIsCutAtTheMtu) {
     EXPECT_TRUE(b.received.empty());
 }
 
-TEST_F(Rc, OneAckCoversManyPackets) {
+TEST_P(Rc, OneAckCoversManyPackets) {
     connect();
     write(0, 40 * kMtu);
     settle();
@@ -45,7 +49,7 @@ TEST_F(Rc, OneAckCoversManyPackets) {
     EXPECT_THAT(chart, ElementsAre("b ack 15", "b ack 31", "b ack 39"));
 }
 
-TEST_F(Rc, AcksThatWaitForTheWireBecomeOne) {
+TEST_P(Rc, AcksThatWaitForTheWireBecomeOne) {
     b.attributes.path_mtu = a.attributes.path_mtu = IBV_MTU_4096;
     connect();
     b.post(b.request(IBV_WR_RDMA_WRITE, a, 4096, 10 * 4096));
@@ -57,7 +61,7 @@ TEST_F(Rc, AcksThatWaitForTheWireBecomeOne) {
         4);
 }
 
-TEST_F(Rc, PsnsWrap) {
+TEST_P(Rc, PsnsWrap) {
     a.attributes.sq_psn = 0xFFFFFE;
     connect();
     from_a.lose_packet = numbers({2});
@@ -69,7 +73,7 @@ TEST_F(Rc, PsnsWrap) {
     expect_same(0, 1024);
 }
 
-TEST_F(Rc, SendGathersAndScattersAndCarriesImmediateData) {
+TEST_P(Rc, SendGathersAndScattersAndCarriesImmediateData) {
     connect();
     b.receives.push_back({7, {{1000, 100, b.key}, {0, 0, 0}, {5000, 900, b.key}}});
     SendRequest request = a.request(IBV_WR_SEND_WITH_IMM, b, 0, 0);
@@ -89,7 +93,7 @@ TEST_F(Rc, SendGathersAndScattersAndCarriesImmediateData) {
     EXPECT_EQ(b.bytes(5200, 300), a.bytes(2000, 300));
 }
 
-TEST_F(Rc, InlineDataNeedsNoKey) {
+TEST_P(Rc, InlineDataNeedsNoKey) {
     connect();
     SendRequest request = a.request(IBV_WR_RDMA_WRITE, b, 0, 0);
     request.list.clear();
@@ -99,7 +103,7 @@ TEST_F(Rc, InlineDataNeedsNoKey) {
     expect_same(0, 300);
 }
 
-TEST_F(Rc, AnUnsignalledRequestLeavesNoCompletion) {
+TEST_P(Rc, AnUnsignalledRequestLeavesNoCompletion) {
     connect();
     SendRequest quiet = a.request(IBV_WR_RDMA_WRITE, b, 0, 8);
     quiet.signaled = false;
@@ -110,7 +114,7 @@ TEST_F(Rc, AnUnsignalledRequestLeavesNoCompletion) {
     EXPECT_EQ(a.sent[0].id, 1U);
 }
 
-TEST_F(Rc, AReadTakesAPsnForEachResponse) {
+TEST_P(Rc, AReadTakesAPsnForEachResponse) {
     connect();
     read(0, 600);
     write(1000, 1);
@@ -124,7 +128,7 @@ TEST_F(Rc, AReadTakesAPsnForEachResponse) {
     EXPECT_EQ(a.sent[0].length, 600U);
 }
 
-TEST_F(Rc, ReadsWaitForTheirLimitAndFencesForReads) {
+TEST_P(Rc, ReadsWaitForTheirLimitAndFencesForReads) {
     a.attributes.max_rd_atomic = 2;
     connect();
     for (int i = 0; i < 3; ++i) read(0, 8);
@@ -136,7 +140,7 @@ TEST_F(Rc, ReadsWaitForTheirLimitAndFencesForReads) {
                                    "b response 2", "a write 3 ?", "b ack 3"));
 }
 
-TEST_F(Rc, AtomicsReturnTheOriginalValue) {
+TEST_P(Rc, AtomicsReturnTheOriginalValue) {
     connect();
     word(b) = 100;
     const auto swap = [&](uint64_t expected, uint64_t desired) {
@@ -154,7 +158,7 @@ TEST_F(Rc, AtomicsReturnTheOriginalValue) {
     EXPECT_EQ(swap(105, 7), (std::pair<uint64_t, uint64_t>{105, 7}));
 }
 
-TEST_F(Rc, AGapGetsOneNakAndTheSenderGoesBack) {
+TEST_P(Rc, AGapGetsOneNakAndTheSenderGoesBack) {
     connect();
     from_a.lose_packet = numbers({1});
     write(0, 4 * kMtu);
@@ -168,7 +172,7 @@ TEST_F(Rc, AGapGetsOneNakAndTheSenderGoesBack) {
     EXPECT_EQ(b.adapter.counters().out_of_sequence, 1U);
 }
 
-TEST_F(Rc, ALostAckIsMadeGoodByTheTimeoutAndDeliversOnce) {
+TEST_P(Rc, ALostAckIsMadeGoodByTheTimeoutAndDeliversOnce) {
     connect();
     from_b.lose_packet = numbers({0});
     b.post_receive(0, 100);
@@ -182,7 +186,7 @@ TEST_F(Rc, ALostAckIsMadeGoodByTheTimeoutAndDeliversOnce) {
     EXPECT_EQ(b.adapter.counters().duplicate_request, 1U);
 }
 
-TEST_F(Rc, ARepeatedAtomicIsNotCarriedOutTwice) {
+TEST_P(Rc, ARepeatedAtomicIsNotCarriedOutTwice) {
     connect();
     from_b.lose_packet = numbers({0});
     word(b) = 10;
@@ -193,7 +197,7 @@ TEST_F(Rc, ARepeatedAtomicIsNotCarriedOutTwice) {
     EXPECT_EQ(word(b), 11U);
 }
 
-TEST_F(Rc, AReadIsRepeatedFromItsFirstLostResponse) {
+TEST_P(Rc, AReadIsRepeatedFromItsFirstLostResponse) {
     connect();
     from_b.lose_packet = numbers({1});
     read(0, 4 * kMtu);
@@ -205,7 +209,7 @@ TEST_F(Rc, AReadIsRepeatedFromItsFirstLostResponse) {
     EXPECT_EQ(a.adapter.counters().local_ack_timeout_err, 0U);
 }
 
-TEST_F(Rc, ABlackHoleUsesUpTheRetriesAndTheRestIsFlushed) {
+TEST_P(Rc, ABlackHoleUsesUpTheRetriesAndTheRestIsFlushed) {
     a.attributes.retry_cnt = 3;
     connect();
     from_a.lose_packet = [](size_t /*number*/) { return true; };
@@ -222,7 +226,7 @@ TEST_F(Rc, ABlackHoleUsesUpTheRetriesAndTheRestIsFlushed) {
     EXPECT_EQ(a.sent.back().status, IBV_WC_WR_FLUSH_ERR);
 }
 
-TEST_F(Rc, ATimeoutOfZeroWaitsForEver) {
+TEST_P(Rc, ATimeoutOfZeroWaitsForEver) {
     a.attributes.timeout = 0;
     connect();
     from_a.lose_packet = numbers({0});
@@ -249,7 +253,7 @@ TEST(RcReceiverNotReady, WaitsForTheTimeThatItsCodeStandsFor) {
     }
 }
 
-TEST_F(Rc, AWriteWithImmediateWaitsForAReceiveAsLongAsItTakes) {
+TEST_P(Rc, AWriteWithImmediateWaitsForAReceiveAsLongAsItTakes) {
     connect();
     a.post(a.request(IBV_WR_RDMA_WRITE_WITH_IMM, b, 0, 300));
     settle(20ms);
@@ -265,10 +269,11 @@ TEST_F(Rc, AWriteWithImmediateWaitsForAReceiveAsLongAsItTakes) {
 
 TEST(RcUnderLoss, DeliversEveryOperationOnceAndInOrder) {
     constexpr uint32_t kSlot = 2000;
-    for (uint32_t seed = 0; seed < 60; ++seed) {
+    for (uint32_t seed = 0; seed < 180; ++seed) {
         SCOPED_TRACE(seed);
         Random random(seed, 0);
-        Connection c;
+        const std::array<Settings, 3> fabrics{{{"mode=ib"}, {"mode=roce"}, {"mode=roce", "roce.retransmit=go-back-0"}}};
+        Connection c(wire::Service::rc, fabrics.at(seed % 3));
         c.a.attributes.sq_psn = 0xFFFFC0;
         c.connect();
         c.from_a.lose_packet = c.from_b.lose_packet = [&](size_t /*number*/) { return random.below(16) == 0; };
@@ -355,16 +360,15 @@ TEST(RcScheduling, QueuePairsShareALinkPacketByPacket) {
     for (size_t flow = 0; flow < 3; ++flow) EXPECT_NEAR(lab.run.gbps(flow), 397.48 / 3, 0.5);
 }
 
-TEST(RcLoopback, StaysInsideTheAdapter) {
-    Connection c;
-    Side other(c.a.adapter, wire::Service::rc, 3);
-    c.a.connect(other);
-    other.connect(c.a);
-    c.a.post(c.a.request(IBV_WR_RDMA_WRITE, other, 0, 5000));
-    c.settle();
-    EXPECT_EQ(other.bytes(0, 5000), c.a.bytes(0, 5000));
-    EXPECT_THAT(c.a.send_statuses(), ElementsAre(kOk));
-    EXPECT_TRUE(c.chart.empty());
+TEST_P(Rc, LoopbackStaysInsideTheAdapter) {
+    Side other(a.adapter, wire::Service::rc, 3);
+    a.connect(other);
+    other.connect(a);
+    a.post(a.request(IBV_WR_RDMA_WRITE, other, 0, 5000));
+    settle();
+    EXPECT_EQ(other.bytes(0, 5000), a.bytes(0, 5000));
+    EXPECT_THAT(a.send_statuses(), ElementsAre(kOk));
+    EXPECT_TRUE(chart.empty());
 }
 
 }  // namespace

@@ -9,12 +9,14 @@ namespace {
 
 using wire::Mad;
 
+IbAdapter& adapter_of(Experiment& lab) {
+    return dynamic_cast<IbAdapter&>(lab.run.fabric().adapter(lab.node("h0")));
+}
+
 /// Takes the manager's place on h0.
 class Probe final : public SmpClient {
 public:
-    explicit Probe(Experiment& lab) : adapter_(lab.run.fabric().adapter(lab.node("h0"))) {
-        adapter_.attach_manager(this);
-    }
+    explicit Probe(Experiment& lab) : adapter_(adapter_of(lab)) { adapter_.attach_manager(this); }
 
     /// The response's data; `status` is -1 if none came.
     uint8_t* ask(const std::vector<uint8_t>& path, unsigned attribute, unsigned modifier,
@@ -46,8 +48,9 @@ private:
         status = static_cast<int>(mad_get_field(response.data(), 0, IB_DRSMP_STATUS_F));
     }
     void on_timeout() override {}
+    void on_subnet_change() override {}
 
-    Adapter& adapter_;
+    IbAdapter& adapter_;
 };
 
 constexpr int kInvalidValue = 7 << 2;
@@ -129,7 +132,7 @@ TEST(ManagementAgent, RefusesWhatItDoesNotHave) {
 
 TEST(ManagementAgent, Vl15DropsWhatItsQueueCannotHold) {
     Experiment lab("star:hosts=2");
-    Adapter& adapter = lab.run.fabric().adapter(lab.node("h0"));
+    IbAdapter& adapter = adapter_of(lab);
     Mad mad{1, IB_SMI_DIRECT_CLASS, 1, IB_MAD_METHOD_GET, 0, 0, 0, 1};
     mad[129] = 1;
     for (int i = 0; i < 40; ++i) adapter.send_smp(mad);

@@ -44,6 +44,7 @@ struct Alarm final : Node {
     Port& port(PortNumber /*number*/) override { throw std::logic_error("no ports"); }
     [[nodiscard]] bool cuts_through() const override { return false; }
     [[nodiscard]] Time latency() const override { return {}; }
+    void on_link_change(PortNumber /*number*/) override {}
     void handle(const Event& /*event*/) override {
         if (timer.expired()) fired.push_back(now());
     }

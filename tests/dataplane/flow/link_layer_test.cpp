@@ -37,19 +37,19 @@ TEST(Credits, ComeBackAfterTheCableLosesData) {
     Experiment lab("star:hosts=2", kTwoPacketBuffer);
     ScriptedLoss loss;
     loss.lose_packet = [](size_t number) { return number < 10; };  // five times all the credits there are
-    lab.port("h0", "s0").set_loss(&loss);
+    lab.port("h0", "s0").add_impairment(loss);
     lab.finish();
     EXPECT_EQ(lab.flow("f").delivered(), 90U * 4096);
     EXPECT_EQ(lab.drops(), (DropCounts{{Drop::link_loss, 10}}));
     lab.run.fabric().engine().run_until(lab.run.now() + 1ms);
-    EXPECT_EQ(lab.port("h0", "s0").credits(0).available(), 130U);
+    EXPECT_EQ(lab.ib_port("h0", "s0").credits(0).available(), 130U);
 }
 
 TEST(Credits, ComeBackAfterTheCableLosesThem) {
     Experiment lab("star:hosts=2", kTwoPacketBuffer);
     ScriptedLoss loss;
     loss.lose_credits = [](size_t number) { return number < 6; };
-    lab.port("s0", "h0").set_loss(&loss);
+    lab.port("s0", "h0").add_impairment(loss);
     lab.finish();
     EXPECT_GT(loss.credits, 6U);
     EXPECT_EQ(lab.flow("f").delivered(), 100U * 4096);

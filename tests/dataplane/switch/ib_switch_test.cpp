@@ -53,7 +53,7 @@ TEST(Switch, CountsWordsPacketsAndWaiting) {
     lab.finish();
     const PortCounters& after = lab.port("s0", "h0").counters();
     EXPECT_EQ(after.xmit_packets - before.xmit_packets, 2000U);
-    EXPECT_EQ(after.xmit_words - before.xmit_words, (2000U * (8 + 12 + 4096 + 4) + 2 * 16) / 4);
+    EXPECT_EQ(after.xmit_words() - before.xmit_words(), (2000U * (8 + 12 + 4096 + 4) + 2 * 16) / 4);
     EXPECT_EQ(after.rcv_packets - before.rcv_packets, 2U * 63);  // an ACK for every 16 packets
     // A sender waits half of the time, except for the 31 packets that the buffer takes: in ticks of 4 bytes on the
     // link.
@@ -100,7 +100,7 @@ TEST(Switch, NamesTheReasonOfEachDropAndReturnsItsCredits) {
         c.a.post(request);
         c.settle();
         EXPECT_EQ(c.lab.drops(), (DropCounts{{each.reason, 1}}));
-        EXPECT_EQ(c.a.adapter.port().credits(0).available(), 2048U);
+        EXPECT_EQ(c.lab.ib_port("h0", "s0").credits(0).available(), 2048U);
         std::string moved;
         c.lab.run.fabric().for_each_port(c.lab.node("s0"), [&](const Port& port) {
             const auto counters = port.counters().standard(0);

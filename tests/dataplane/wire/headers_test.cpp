@@ -2,18 +2,18 @@
 #include "dataplane/wire/headers.h"
 
 #include <gmock/gmock.h>
-#include <pcap/pcap.h>
 
 #include <set>
 
 #include "dataplane/wire/crc.h"
 #include "dataplane/wire/erf.h"
 #include "dataplane/wire/flow_control.h"
+#include "tests/support/captures.h"
 
 namespace fabemu::wire {
 namespace {
 
-using Octets = std::vector<uint8_t>;
+using test::Octets;
 using testing::ElementsAre;
 using testing::ElementsAreArray;
 
@@ -64,7 +64,7 @@ TEST(Headers, EveryOpcodeIsFoundFromItsMeaning) {
     size_t known = 0;
     for (unsigned code = 0; code < kOpcodes.size(); ++code) {
         const OpcodeInfo& info = kOpcodes[code];
-        if (info.operation == Operation::unknown) continue;
+        if (info.operation == Operation::unknown || info.operation == Operation::notification) continue;
         ++known;
         EXPECT_EQ(
             opcode_for(service_of(static_cast<uint8_t>(code)), info.operation, info.position, info.has(kImmediate)),
@@ -101,16 +101,10 @@ TEST(Crc, ASwitchMayChangeTheVlButNothingElse) {
 TEST(Crc, AgreesWithEveryPacketFromRealHardware) {
     const char* corpus = std::getenv("FABEMU_CORPUS");
     if (corpus == nullptr) GTEST_SKIP() << "FABEMU_CORPUS is not set";
-    std::array<char, PCAP_ERRBUF_SIZE> error{};
-    const std::unique_ptr<pcap_t, decltype(&pcap_close)> file(
-        pcap_open_offline((std::string(corpus) + "/captures/infiniband-erf.pcap").c_str(), error.data()), pcap_close);
-    ASSERT_TRUE(file) << error.data();
-
     size_t packets = 0;
     size_t global = 0;
-    pcap_pkthdr header{};
-    while (const uint8_t* data = pcap_next(file.get(), &header)) {
-        const ByteView bytes = erf_frame({data, header.caplen});
+    for (const Octets& record : test::read_capture(std::string(corpus) + "/captures/infiniband-erf.pcap")) {
+        const ByteView bytes = erf_frame(record);
         const auto parsed = parse(bytes);  // checks both CRCs
         ++packets;
         ASSERT_TRUE(std::holds_alternative<Frame>(parsed))

@@ -1,0 +1,91 @@
+// Several results in one table, a column for each.
+#include <fmt/format.h>
+
+#include <functional>
+
+#include "control/cli/report.h"
+#include "control/cli/text.h"
+
+namespace fabemu::cli {
+namespace {
+
+class SideBySide {
+public:
+    SideBySide(const json::array& runs, std::vector<std::string> headings) : runs_(runs), table_(std::move(headings)) {}
+
+    void row(const std::string& label, const std::function<std::string(const json::value& run)>& cell_of) {
+        std::vector<std::string> cells{label};
+        for (const json::value& run : runs_) cells.push_back(cell_of(run));
+        table_.add(std::move(cells));
+    }
+
+    /// A row for each key that any run has in `group`, up to `limit`.
+    void rows(const char* group, const char* label, const std::function<std::string(const json::value&)>& cell_of,
+              const char* absent, size_t limit = SIZE_MAX) {
+        json::object keys;
+        for (const json::value& run : runs_) {
+            for (const auto& entry : run.at(group).as_object()) keys[entry.key()] = nullptr;
+        }
+        size_t listed = 0;
+        for (const auto& entry : keys) {
+            if (listed++ == limit) return table_.add({fmt::format("... {} in all (--json lists them)", keys.size())});
+            row(fmt::format(fmt::runtime(label), std::string(entry.key())), [&](const json::value& run) {
+                const json::value* value = run.at(group).as_object().if_contains(entry.key());
+                return value != nullptr ? cell_of(*value) : absent;
+            });
+        }
+    }
+
+    void gap() { table_.add({""}); }
+    [[nodiscard]] std::string text() const { return table_.text(); }
+
+private:
+    const json::array& runs_;
+    Table table_;
+};
+
+std::string flow_cell(const json::value& flow) {
+    const std::string rate = gbps_cell(flow.at("gbps"));
+    if (flow.at("status") == "running") return rate;
+    return flow.at("status") == "failed" ? "failed, " + rate
+                                         : fmt::format("done in {}, {}", time_cell(flow.at("fct_us")), rate);
+}
+
+std::string failures_text(const json::value& run, const std::string& prefix) {
+    std::string text = findings_text(run.at("findings"), prefix);
+    for (const json::value& each : run.at("expectations").as_array()) {
+        if (each.at("holds") == false)
+            text +=
+                fmt::format("{}FAILED: {} (it is {})\n", prefix, cell(each.at("expression")), cell(each.at("value")));
+    }
+    for (const json::value& app : run.at("apps").as_array()) {
+        if (app.at("failed") == true)
+            text += fmt::format("{}FAILED: {} on {}\n", prefix, cell(app.at("run").at(0)), cell(app.at("host")));
+    }
+    return text;
+}
+
+}  // namespace
+
+std::string comparison_text(const std::string& scenario, const json::object& comparison) {
+    const json::array& runs = comparison.at("runs").as_array();
+    std::vector<std::string> headings{cell(comparison.at("vary"))};
+    std::string notes;
+    for (size_t i = 0; i < runs.size(); ++i) {
+        const std::string value = cell(comparison.at("values").at(i));
+        headings.push_back(">" + value);
+        notes += failures_text(runs[i], fmt::format("{}={}: ", headings.front(), value));
+    }
+
+    SideBySide table(runs, headings);
+    table.rows("flows", "{} (Gb/s)", flow_cell, "-", kFlowsListed);
+    table.row("all flows (Gb/s)", [](const json::value& run) { return gbps_cell(run.at("rates").at("gbps")); });
+    table.row("Jain's index", [](const json::value& run) { return index_cell(run.at("rates").at("jain")); });
+    table.gap();
+    table.row("fabric time", [](const json::value& run) { return time_cell(run.at("fabric_time_us")); });
+    table.rows("totals", "{}", cell, "0");
+    table.rows("drops", "drops, {}", cell, "0");
+    return fmt::format("{}\n\n{}{}{}", scenario, table.text(), notes.empty() ? "" : "\n", notes);
+}
+
+}  // namespace fabemu::cli

@@ -1,0 +1,76 @@
+// fabemu fault add|list|rm
+#include <fmt/format.h>
+
+#include "control/cli/command.h"
+#include "control/cli/text.h"
+#include "control/lab/client.h"
+#include "control/lab/lab_folder.h"
+#include "control/scenario/fault_spec.h"
+#include "control/topology/input_error.h"
+
+namespace fabemu::cli {
+namespace {
+
+class Fault final : public Command {
+    void declare(Arguments& arguments) override {
+        arguments.required("ACTION", action_, "add KIND KEY=VALUE..., list, or rm NAME...");
+        arguments.repeated("WORDS", "", words_,
+                           fmt::format("As in 'add drop link=leaf0,spine0 probability=1% for=5s'. The kinds are {}",
+                                       fmt::join(FaultSpec::kKindNames, ", ")));
+        arguments.flag("--all", all_, "With rm: remove every fault");
+        arguments.lab(lab_);
+        arguments.json(json_);
+    }
+
+    int run() override {
+        check_usage();
+        const json::value answer = LabClient(pick_lab(lab_))
+                                       .request({{"request", "fault"},
+                                                 {"action", action_},
+                                                 {"all", all_},
+                                                 {"words", json::array(words_.begin(), words_.end())}});
+        if (json_) {
+            fmt::print("{}", pretty(answer));
+        } else if (action_ == "add") {
+            fmt::print("Added {0} ({1}). 'fabemu fault rm {0}' removes it.\n", cell(answer.at("name")),
+                       cell(answer.at("target")));
+        } else if (const json::array& faults = answer.at("faults").as_array(); faults.empty()) {
+            fmt::print("This lab has no faults.\n");
+        } else if (action_ == "list") {
+            fmt::print("{}", faults_text(faults));
+        } else {
+            for (const json::value& fault : faults) {
+                fmt::print("Removed {}, after {}.\n", cell(fault.at("name")), counted(fault.at("hits"), "hit", "hits"));
+            }
+        }
+        return 0;
+    }
+
+    void check_usage() const {
+        if (action_ != "add" && action_ != "list" && action_ != "rm") {
+            throw InputError("unknown action '{}'; {}", action_, suggest(action_, {"add", "list", "rm"}));
+        }
+        if (all_ && (action_ != "rm" || !words_.empty()))
+            throw InputError("--all goes with 'fault rm', in place of names");
+        if (action_ == "list" && !words_.empty())
+            throw InputError("unexpected '{}': 'fault list' takes no names", words_.front());
+        if (action_ == "rm" && words_.empty() && !all_) throw InputError("name the faults to remove, or give --all");
+        if (action_ == "add" && (words_.empty() || words_.front().find('=') != std::string::npos)) {
+            throw InputError("the kind of fault comes first: one of {}", fmt::join(FaultSpec::kKindNames, ", "));
+        }
+    }
+
+    std::string action_;
+    std::vector<std::string> words_;
+    std::string lab_;
+    bool all_ = false;
+    bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> fault_command() {
+    return std::make_unique<Fault>();
+}
+
+}  // namespace fabemu::cli

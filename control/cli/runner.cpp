@@ -1,0 +1,120 @@
+// The two ways of driving a run, and what it leaves behind.
+#include "control/cli/runner.h"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+
+#include "control/cli/interrupt.h"
+#include "control/cli/report.h"
+#include "control/lab/background_lab.h"
+#include "control/lab/lab.h"
+#include "control/run/result.h"
+#include "control/run/run.h"
+#include "control/run/views.h"
+#include "control/topology/input_error.h"
+
+namespace fabemu::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+json::object cost_since(WallClock::time_point start) {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    const auto microseconds = [](timeval time) { return time.tv_sec * 1'000'000 + time.tv_usec; };
+    return {{"cpu_s", static_cast<double>(microseconds(usage.ru_utime) + microseconds(usage.ru_stime)) / 1e6},
+            {"wall_s", std::chrono::duration<double>(WallClock::now() - start).count()},
+            {"peak_mb", static_cast<double>(usage.ru_maxrss) * 1024 / 1e6}};
+}
+
+void warn_of_open_end(const Scenario& scenario) {
+    const auto endless =
+        std::find_if(scenario.flows.begin(), scenario.flows.end(), [](const FlowSpec& flow) { return !flow.size; });
+    if (scenario.flows.empty() && scenario.apps.empty()) {
+        fmt::print(stderr, "fabemu: warning: {} has no traffic and no apps, so the run ends once the fabric is up\n",
+                   scenario.name);
+    } else if (endless != scenario.flows.end() && !scenario.duration && scenario.apps.empty()) {
+        fmt::print(stderr,
+                   "fabemu: warning: flow {} has no size and the run has no duration; it goes on until Ctrl-C\n",
+                   endless->name);
+    }
+}
+
+Outcome outcome_of(Run& run, json::object result, bool interrupted, const RunOptions& options) {
+    const Time warm = run.zero() + run.scenario().warmup;
+    const auto early = std::count_if(run.flows().begin(), run.flows().end(), [&](const Flow& flow) {
+        return flow.status() == Flow::Status::done && flow.ended() <= warm;
+    });
+    if (early != 0)
+        fmt::print(stderr, "fabemu: warning: {} of the flows ended within the warmup, so their gbps is 0\n", early);
+    return {std::move(result), options.out.empty() ? "" : pretty(view_counters(run.fabric(), {})), run.flush_captures(),
+            interrupted};
+}
+
+Outcome run_virtual(const Scenario& scenario, const RunOptions& options) {
+    constexpr size_t kEventsBetweenChecks = 1 << 16;
+    HeapBufferPool buffers;
+    Run run(scenario, buffers, {true, options.out, {}});
+    Interrupt interrupt;
+    bool interrupted = false;
+    while (!run.ended() && !interrupted) {
+        run.advance(kNever, kEventsBetweenChecks);
+        interrupted = interrupt.came();
+    }
+    return outcome_of(run, result_of(run, {}), interrupted, options);
+}
+
+Outcome run_live(const Scenario& scenario, const RunOptions& options) {
+    Outcome outcome;
+    LabOptions lab;
+    lab.ends = true;
+    lab.capture_folder = options.out;
+    lab.app_output = options.app_output;
+    lab.on_result = [&](Run& run, const json::object& result, bool interrupted) {
+        outcome = outcome_of(run, result, interrupted, options);
+    };
+    serve_lab(scenario, private_lab_name(options.lab, "run"), std::move(lab));
+    return outcome;
+}
+
+}  // namespace
+
+void prepare_folder(const std::string& out) {
+    std::error_code error;
+    fs::create_directories(out, error);
+    if (error || access(out.c_str(), W_OK) != 0)
+        throw InputError("--out {}: {}", out, error ? error.message() : std::strerror(errno));
+}
+
+Outcome run_scenario(const Scenario& scenario, const RunOptions& options) {
+    const auto started = WallClock::now();
+    warn_of_open_end(scenario);
+    Outcome outcome =
+        options.live || !scenario.apps.empty() ? run_live(scenario, options) : run_virtual(scenario, options);
+    outcome.result["cost"] = cost_since(started);
+    if (outcome.interrupted) fmt::print(stderr, "fabemu: interrupted; this is the result so far\n");
+    return outcome;
+}
+
+void keep_outcome(const std::string& out, const std::string& scenario, const Outcome& outcome) {
+    write_file(fs::path(out) / "result.json", pretty(outcome.result));
+    write_file(fs::path(out) / "counters.json", outcome.counters);
+    write_file(fs::path(out) / "report.txt", report_text(scenario, outcome.result));
+}
+
+void write_file(const fs::path& path, const std::string& content) {
+    const fs::path partial = path.string() + ".partial";
+    std::ofstream file(partial, std::ios::binary);
+    if (!(file << content).flush()) {
+        const int error = errno;
+        fs::remove(partial);
+        throw std::runtime_error(fmt::format("cannot write {}: {}", path.string(), std::strerror(error)));
+    }
+    fs::rename(partial, path);
+}
+
+}  // namespace fabemu::cli

@@ -1,0 +1,35 @@
+// Runs one scenario to its end, virtually or as a lab, for `run` and `compare`.
+#pragma once
+
+#include "control/insight/json.h"
+#include "control/scenario/scenario.h"
+
+namespace fabemu::cli {
+
+struct RunOptions {
+    std::string out;  ///< a folder, or empty
+    std::string lab;
+    bool live = false;  ///< a scenario with apps is live anyway
+    int app_output = 1;
+};
+
+struct Outcome {
+    json::object result;
+    std::string counters;  ///< as JSON, if there is a folder to keep them in
+    std::string capture_error;
+    bool interrupted = false;
+};
+
+/// Throws InputError unless the folder is there, or can be made, and can be written to.
+void prepare_folder(const std::string& out);
+
+/// A live one at most once in a process.
+Outcome run_scenario(const Scenario& scenario, const RunOptions& options);
+
+/// Writes the report, the result and the counters.
+void keep_outcome(const std::string& out, const std::string& scenario, const Outcome& outcome);
+
+/// The file appears whole or not at all.
+void write_file(const std::filesystem::path& path, const std::string& content);
+
+}  // namespace fabemu::cli

@@ -1,0 +1,71 @@
+// Differences of the ports' counters, and a look into the queues.
+#include "control/insight/backpressure.h"
+
+#include <set>
+
+namespace fabemu {
+namespace {
+
+// A queue that drains at less than this is not what holds anything up.
+constexpr double kFullEnough = 0.6;
+
+}  // namespace
+
+void Backpressure::measure(Time window) {
+    held_.clear();
+    causes_.clear();
+    readings_.resize(fabric_.switches.size() + fabric_.adapters.size());
+    std::set<Switch*> beyond;
+    fabric_.for_each_port([&](const Port& port) {
+        std::vector<Reading>& of_node = readings_[raw(port.node().id())];
+        if (of_node.empty()) of_node.resize(port.node().port_count() + 1U);
+        Reading& reading = of_node[port.number()];
+        const uint64_t bytes = port.counters().xmit_bytes + port.counters().xmit_packets * port.wire_size(0);
+        const auto sent = static_cast<double>(bytes - std::exchange(reading.wire_bytes, bytes));
+        reading.busy = sent * 8 / (port.link().speed.rate.gbps() * 1e3 * in_microseconds(window));
+
+        for_each_lane(port.lanes_ever_held_back(), [&](Vl lane) {
+            const Time total = port.held_back(lane);
+            const double share =
+                in_microseconds(total - std::exchange(held_before_[{&port, lane}], total)) / in_microseconds(window);
+            if (share < kHeldShare) return;
+            held_[{&port, lane}] = share;
+            if (Switch* next = switch_of(*port.peer())) beyond.insert(next);
+        });
+    });
+    for (Switch* node : beyond) find_causes(*node);
+}
+
+void Backpressure::find_causes(Switch& node) {
+    std::map<Output, size_t> most;
+    for (PortNumber number = 1; number <= node.port_count(); ++number) {
+        for_each_lane(node.waiting(number), [&](Vl lane) {
+            std::map<std::pair<PortNumber, Vl>, size_t> packets;
+            node.for_each_waiting(number, lane, [&](const Packet& packet) {
+                ++packets[{packet.ingress, packet.ingress_vl}];
+            });
+            for (const auto& [input, count] : packets) {
+                const Output upstream{node.port(input.first).peer(), input.second};
+                if (count <= most[upstream]) continue;
+                most[upstream] = count;
+                causes_[upstream] = {&node.port(number), lane};
+            }
+        });
+    }
+}
+
+std::optional<Backpressure::Root> Backpressure::root_of(Output held) const {
+    for (size_t steps = 0; steps < held_.size(); ++steps) {
+        const Port& input = *held.port->peer();
+        if (switch_of(input) == nullptr)
+            return input.buffered(held.lane) != 0 ? std::optional(Root{held, true}) : std::nullopt;
+        const auto cause = causes_.find(held);
+        if (cause == causes_.end()) break;
+        held = cause->second;
+        if (!held_.contains(held))
+            return busy_share(*held.port) >= kFullEnough ? std::optional(Root{held, false}) : std::nullopt;
+    }
+    return std::nullopt;
+}
+
+}  // namespace fabemu

@@ -1,0 +1,58 @@
+// A deadlock is a state, and one look is enough. Storms and victims are shares of time, over several windows.
+#include "control/insight/lookout.h"
+
+#include "control/insight/deadlock.h"
+
+namespace fabemu {
+namespace {
+
+// Long against the cycle of XOFF and XON, on the slowest link too.
+constexpr Time kShortestWindow = 200us;
+constexpr int kPacketsOfWindow = 128;
+
+constexpr unsigned kWindowsOfStorm = 2;
+constexpr unsigned kWindowsOfVictim = 3;
+
+}  // namespace
+
+Lookout::Lookout(const FabricState& fabric, Time warmup, FlowNamer name_of)
+    : fabric_(fabric),
+      warmup_(warmup),
+      name_of_(std::move(name_of)),
+      pressure_(fabric),
+      window_(kShortestWindow),
+      deadlocks_(1),
+      storms_(kWindowsOfStorm),
+      victims_(kWindowsOfVictim) {
+    fabric.for_each_port([&](const Port& port) {
+        window_ = std::max(window_, port.link().speed.rate.time_for(port.link().mtu) * kPacketsOfWindow);
+    });
+}
+
+Time Lookout::patience() const {
+    return window_ * (kWindowsOfVictim + 2);
+}
+
+void Lookout::look(Time now, bool has_packets, bool moved) {
+    auto deadlocks = has_packets ? find_deadlocks(fabric_) : std::vector<Observation>();
+    deadlocked_ = !deadlocks.empty();
+    deadlocks_.note(std::move(deadlocks), now, now);
+
+    if (!has_packets) {
+        storms_.note({}, now, now);
+        victims_.note({}, now, now);
+    } else if (now >= window_start_ + window_) {
+        const Time from = std::exchange(window_start_, now);
+        pressure_.measure(now - from);
+        storms_.note(find_storms(fabric_, pressure_), from, now);
+        if (from >= warmup_) victims_.note(find_victims(fabric_, pressure_, name_of_), from, now);
+    }
+    if (moved) last_moved_ = now;
+    next_look_ = has_packets && now < std::max(last_moved_, warmup_) + patience() ? window_start_ + window_ : kNever;
+}
+
+void Lookout::append_findings(std::vector<Finding>& findings) const {
+    for (const FindingLog* log : {&deadlocks_, &storms_, &victims_}) log->append_to(findings);
+}
+
+}  // namespace fabemu

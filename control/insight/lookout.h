@@ -1,0 +1,41 @@
+// Watches a running fabric for deadlocks, storms and victims. It only ever reads.
+#pragma once
+
+#include "control/insight/congestion.h"
+
+namespace fabemu {
+
+class Lookout {
+public:
+    /// Victims are looked for only after `warmup`, which gives congestion control the time to act.
+    Lookout(const FabricState& fabric, Time warmup, FlowNamer name_of);
+
+    /// Call at barriers, with times from time zero. `moved` is whether anything has happened since the last call.
+    void look(Time now, bool has_packets, bool moved);
+
+    /// A fabric that has stopped has no events to bring on a barrier, but takes some windows to be sure of.
+    /// kNever if no look is needed.
+    [[nodiscard]] Time next_look() const { return next_look_; }
+
+    /// How long it takes at most to find what has come to a stop.
+    [[nodiscard]] Time patience() const;
+
+    [[nodiscard]] bool sees_deadlock() const { return deadlocked_; }
+    void append_findings(std::vector<Finding>& findings) const;
+
+private:
+    const FabricState& fabric_;
+    Time warmup_;
+    FlowNamer name_of_;
+    Backpressure pressure_;
+    Time window_;
+    Time window_start_{};
+    Time last_moved_{};
+    Time next_look_ = kNever;
+    bool deadlocked_ = false;
+    FindingLog deadlocks_;
+    FindingLog storms_;
+    FindingLog victims_;
+};
+
+}  // namespace fabemu

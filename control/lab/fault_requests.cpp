@@ -1,0 +1,54 @@
+// The words of a command line become the same settings as a scenario's entry.
+#include "control/lab/fault_requests.h"
+
+#include "control/run/run.h"
+#include "control/scenario/setting.h"
+
+namespace fabemu {
+namespace {
+
+json::value add(Run& run, const std::vector<std::string>& words) {
+    Setting entry{Setting::Kind::map, "fault add " + words.at(0)};
+    entry.children.push_back({Setting::Kind::text, "fault add", "kind", "", words.front()});
+    for (auto word = words.begin() + 1; word != words.end(); ++word) {
+        const std::string key = word->substr(0, word->find('='));
+        if (entry.find(key) != nullptr) entry.fail(fmt::format("'{}' is given twice", key));
+        entry.assign(*word, key.size() == word->size() || key.empty() ? *word : entry.origin);
+    }
+    run.faults().add(read_fault(entry, run.fabric().graph()), run.now());
+    run.faults().act();
+    return run.faults().describe(run.zero()).back();
+}
+
+json::array remove(Run& run, std::vector<std::string> names, bool all) {
+    const json::array faults = run.faults().describe(run.zero());
+    std::vector<std::string> known;
+    for (const json::value& fault : faults) known.push_back(text_of(fault.at("name")));
+    if (all) names = known;
+    for (const std::string& name : names) {
+        if (std::find(known.begin(), known.end(), name) == known.end())
+            throw InputError("there is no fault named '{}'; {}", name, suggest(name, known));
+    }
+    json::array removed;
+    for (size_t i = 0; i < known.size(); ++i) {
+        if (std::find(names.begin(), names.end(), known[i]) == names.end()) continue;
+        removed.push_back(faults[i]);
+        run.faults().remove(known[i]);
+    }
+    return removed;
+}
+
+}  // namespace
+
+json::value serve_fault_request(Run& run, const json::object& request) {
+    std::vector<std::string> words;
+    for (const json::value& word : request.at("words").as_array()) words.push_back(text_of(word));
+    const std::string action = text_of(request.at("action"));
+    if (action == "add") return add(run, words);
+    json::object answer;
+    answer["faults"] =
+        action == "rm" ? remove(run, words, request.at("all") == true) : run.faults().describe(run.zero());
+    return answer;
+}
+
+}  // namespace fabemu

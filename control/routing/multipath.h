@@ -1,0 +1,25 @@
+// Routes that keep every equally good next hop, as routers with ECMP have them.
+#pragma once
+
+#include "control/routing/routing.h"
+#include "control/routing/switch_graph.h"
+
+namespace fabemu {
+
+class Multipath {
+public:
+    /// By minhop or updn. `switches` must outlive it.
+    Multipath(const SwitchGraph& switches, RoutingEngine engine) : switches_(switches) {
+        if (engine == RoutingEngine::updn) order_.emplace(switches, switches.depths_below_central_leaf());
+    }
+
+    [[nodiscard]] NextHops towards(SwitchId destination) const {
+        return order_ ? order_->paths(destination) : switches_.shortest_paths(destination);
+    }
+
+private:
+    const SwitchGraph& switches_;
+    std::optional<UpDownOrder> order_;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,176 @@
+// What each kind does to the fabric, and how it is undone. Faults may overlap, and end in any order.
+#include "control/run/faults.h"
+
+#include <algorithm>
+
+#include "control/topology/input_error.h"
+
+namespace fabemu {
+
+using Kind = FaultSpec::Kind;
+
+json::object fault_entry(const FaultSpec& spec, std::string_view state, uint64_t hits, Time at, Time until) {
+    return {{"name", spec.name},
+            {"kind", spec.kind_name()},
+            {"target", spec.target},
+            {"state", state},
+            {"hits", hits},
+            {"at_us", in_microseconds(at)},
+            {"until_us", until != kNever ? json::value(in_microseconds(until)) : nullptr}};
+}
+
+void Faults::add(FaultSpec spec, Time origin) {
+    const auto is_taken = [this](const std::string& name) {
+        return std::any_of(faults_.begin(), faults_.end(), [&](const Fault& fault) { return fault.spec.name == name; });
+    };
+    if (spec.name.empty()) spec.name = default_name(spec, is_taken);
+    if (is_taken(spec.name))
+        throw InputError("there is a fault named {} already; remove it, or give another name", spec.name);
+    if (spec.kind == Kind::route && fabric_.address_of(spec.destination) == 0) {
+        throw InputError("fault {}: {} has no LID, and so no route to get wrong", spec.name,
+                         fabric_.graph()[spec.destination].name);
+    }
+    const Time starts = origin + spec.at;
+    const Time ends = spec.lasts ? starts + *spec.lasts : kNever;
+    faults_.emplace_back(Fault{std::move(spec), starts, ends});
+    next_change_ = std::min(next_change_, starts);
+}
+
+void Faults::remove(const std::string& name) {
+    const auto fault =
+        std::find_if(faults_.begin(), faults_.end(), [&](const Fault& each) { return each.spec.name == name; });
+    if (fault == faults_.end()) throw std::invalid_argument("no such fault");
+    if (fault->state == State::active) end(*fault);
+    faults_.erase(fault);
+    act();
+}
+
+// Starts come first, so that a link that two faults hand over to each other does not come up in between.
+void Faults::act() {
+    for (Fault& fault : faults_) {
+        if (fault.state == State::waiting && fault.starts <= now()) start(fault);
+    }
+    for (Fault& fault : faults_) {
+        if (fault.state == State::active && fault.ends <= now()) end(fault);
+        if (fault.state == State::active && fault.next_flap <= now()) flap(fault);
+    }
+    if (fabric_.converges_at() <= now()) fabric_.converge();
+
+    next_change_ = fabric_.converges_at();
+    for (const Fault& fault : faults_) {
+        if (fault.state == State::waiting) next_change_ = std::min(next_change_, fault.starts);
+        if (fault.state == State::active) next_change_ = std::min({next_change_, fault.ends, fault.next_flap});
+    }
+}
+
+void Faults::start(Fault& fault) {
+    const FaultSpec& spec = fault.spec;
+    fault.state = State::active;
+    fault.meter_at_start = meter(fault);
+    switch (spec.kind) {
+        case Kind::switch_down: fabric_.switch_at(spec.node).forget_routes(); [[fallthrough]];
+        case Kind::link_down: return set_cutting(fault, true);
+        case Kind::flap: return flap(fault);
+        case Kind::degrade:
+        case Kind::stall:
+        case Kind::slow: return apply_rate(spec);
+        case Kind::route:
+            fault.misroute = {fabric_.address_of(spec.destination), spec.via};
+            return fabric_.switch_at(spec.node).add_misroute(fault.misroute);
+        default:
+            for (const Endpoint& end : spec.ports) {
+                fabric_.port(end).add_impairment(fault.on_packets.emplace_back(
+                    spec, fault.struck, Random(seed_, kFirstFaultStream + streams_used_++)));
+            }
+    }
+}
+
+void Faults::end(Fault& fault) {
+    const FaultSpec& spec = fault.spec;
+    fault.final_hits = hits(fault);
+    fault.state = State::over;
+    fault.ends = now();
+    set_cutting(fault, false);
+    if (spec.kind == Kind::route) fabric_.switch_at(spec.node).remove_misroute(fault.misroute);
+    if (spec.kind == Kind::degrade || spec.kind == Kind::stall || spec.kind == Kind::slow) apply_rate(spec);
+    for (size_t i = 0; i < fault.on_packets.size(); ++i)
+        fabric_.port(spec.ports[i]).remove_impairment(fault.on_packets[i]);
+}
+
+void Faults::flap(Fault& fault) {
+    if (fault.cutting && fault.struck == fault.spec.count) return end(fault);
+    set_cutting(fault, !fault.cutting);
+    fault.struck += fault.cutting ? 1 : 0;
+    fault.next_flap = now() + (fault.cutting ? fault.spec.down : fault.spec.period - fault.spec.down);
+}
+
+void Faults::set_cutting(Fault& fault, bool cutting) {
+    if (std::exchange(fault.cutting, cutting) == cutting) return;
+    for (const Endpoint& end : fault.spec.ports) cutting ? fabric_.cut(end) : fabric_.mend(end);
+}
+
+// The slowest of the faults on one port or adapter counts. A stall has a rate of 0.
+void Faults::apply_rate(const FaultSpec& changed) {
+    const auto slowest = [this](auto applies) {
+        std::optional<LinkSpeed> least;
+        for (const Fault& fault : faults_) {
+            if (fault.state == State::active && applies(fault.spec) && (!least || fault.spec.speed.rate < least->rate))
+                least = fault.spec.speed;
+        }
+        return least;
+    };
+    if (changed.kind != Kind::degrade) {
+        const auto least = slowest([&](const FaultSpec& spec) {
+            return (spec.kind == Kind::stall || spec.kind == Kind::slow) && spec.node == changed.node;
+        });
+        return fabric_.adapter(changed.node).limit_drain(least ? std::optional(least->rate) : std::nullopt);
+    }
+    for (const Endpoint& end : changed.ports) {
+        Port& port = fabric_.port(end);
+        const LinkSpeed& own = own_speeds_.emplace(end, port.link().speed).first->second;
+        const auto least = slowest([&](const FaultSpec& spec) {
+            return spec.kind == Kind::degrade &&
+                   std::find(spec.ports.begin(), spec.ports.end(), end) != spec.ports.end();
+        });
+        port.set_speed(least.value_or(own));
+        if (!fabric_.graph()[end.node].is_switch) fabric_.adapter(end.node).announce_port_change();
+    }
+}
+
+uint64_t Faults::meter(const Fault& fault) const {
+    const FaultSpec& spec = fault.spec;
+    uint64_t sum = 0;
+    switch (spec.kind) {
+        case Kind::link_down:
+        case Kind::switch_down:
+            for (const Endpoint& end : spec.ports) {
+                const Port& port = fabric_.port(end);
+                sum += port.counters().dropped(Drop::link_down) + port.peer()->counters().dropped(Drop::link_down);
+            }
+            return sum;
+        case Kind::degrade:
+            for (const Endpoint& end : spec.ports) sum += fabric_.port(end).counters().xmit_packets;
+            return sum;
+        case Kind::stall:
+        case Kind::slow: return fabric_.adapter(spec.node).counters().rx_delayed_packets;
+        case Kind::route: return fault.misroute.hits;
+        default: return fault.struck;
+    }
+}
+
+uint64_t Faults::hits(const Fault& fault) const {
+    return fault.state == State::active ? meter(fault) - fault.meter_at_start : fault.final_hits;
+}
+
+json::array Faults::describe(Time zero) const {
+    constexpr std::array<std::string_view, 3> kStateNames{"waiting", "active", "over"};
+    json::array rows;
+    for (const Fault& fault : faults_) {
+        const bool spent = !fault.on_packets.empty() && fault.struck == fault.spec.count;
+        rows.push_back(fault_entry(fault.spec, kStateNames.at(raw(spent ? State::over : fault.state)), hits(fault),
+                                   fault.starts - zero, fault.ends != kNever ? fault.ends - zero : kNever));
+    }
+    return rows;
+}
+
+}  // namespace fabemu

@@ -1,0 +1,46 @@
+// The faults that pick on single packets as they cross a cable: drop, corrupt, and a wrong MTU.
+#pragma once
+
+#include "control/scenario/fault_spec.h"
+#include "dataplane/engine/random.h"
+
+namespace fabemu {
+
+/// One direction's. Each has its own count and random stream, so that neither end of a cable affects the other.
+class PacketFault final : public Impairment {
+public:
+    /// `spec` and `hits`, which the directions share, must outlive it.
+    PacketFault(const FaultSpec& spec, uint64_t& hits, const Random& random)
+        : spec_(spec), hits_(hits), random_(random) {}
+
+    std::optional<Drop> strikes(Packet& packet) override {
+        if (spec_.kind == FaultSpec::Kind::mtu) {
+            const bool too_large = packet.payload_size > spec_.mtu && take_hit();
+            return too_large ? std::optional(Drop::mtu_exceeded) : std::nullopt;
+        }
+        if (!(spec_.all_packets || packet.is_data()) || !picks()) return std::nullopt;
+        if (spec_.kind == FaultSpec::Kind::drop) return Drop::link_loss;
+        packet.corrupted = true;
+        return std::nullopt;
+    }
+
+    bool strikes_link_packet() override { return spec_.all_packets && picks(); }
+
+private:
+    bool picks() {
+        return (spec_.every != 0 ? ++seen_ % spec_.every == 0 : random_.chance(spec_.probability)) && take_hit();
+    }
+
+    bool take_hit() {
+        if (hits_ == spec_.count) return false;
+        ++hits_;
+        return true;
+    }
+
+    const FaultSpec& spec_;
+    uint64_t& hits_;
+    Random random_;
+    uint64_t seen_ = 0;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,52 @@
+// A fault, as a scenario or `fabemu fault add` describes it.
+#pragma once
+
+#include "control/topology/graph.h"
+
+namespace fabemu {
+
+struct FaultSpec {
+    enum class Kind : uint8_t { link_down, flap, switch_down, drop, corrupt, degrade, mtu, stall, slow, route };
+
+    /// By Kind.
+    static constexpr std::array<std::string_view, 10> kKindNames{"link-down", "flap", "switch-down", "drop", "corrupt",
+                                                                 "degrade",   "mtu",  "stall",       "slow", "route"};
+
+    Kind kind{};
+    std::string name;    ///< empty if none was given
+    std::string target;  ///< in words
+    Time at{};
+    std::optional<Time> lasts;
+    std::optional<uint64_t> count;  ///< it ends after so many hits, or flaps
+
+    std::vector<Endpoint> ports;  ///< that send over the faulty direction; one end of each link that goes down
+    NodeIndex node = 0;           ///< the switch or the adapter
+
+    uint64_t every = 0;  ///< or else by probability
+    double probability = 0;
+    bool all_packets = false;  ///< not only data
+    Time period{};
+    Time down{};  ///< of each period
+    LinkSpeed speed;
+    uint32_t mtu = 0;
+    NodeIndex destination = 0;
+    PortNumber via = kNoPort;
+
+    [[nodiscard]] std::string_view kind_name() const { return kKindNames.at(raw(kind)); }
+};
+
+struct Setting;
+
+/// Throws InputError.
+FaultSpec read_fault(const Setting& entry, const Graph& graph);
+
+/// "drop-1", or with the first number that `is_taken` denies.
+template <class Predicate>
+std::string default_name(const FaultSpec& fault, Predicate is_taken) {
+    for (unsigned number = 1;; ++number) {
+        std::string name = std::string(fault.kind_name()).append("-").append(std::to_string(number));
+        if (!is_taken(name)) return name;
+    }
+}
+
+}  // namespace fabemu

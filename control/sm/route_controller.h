@@ -1,0 +1,17 @@
+// What stands in for the routing protocol of an Ethernet fabric. It sees which links are up, and writes each switch's
+// table directly: no BGP message crosses a link.
+#pragma once
+
+#include "control/routing/routing.h"
+#include "dataplane/switch/roce_switch.h"
+
+namespace fabemu {
+
+inline Station station_of(const GraphNode& adapter) {
+    return Station{adapter.ordinal + 1};
+}
+
+/// `switches` are by ordinal. A host's own link does not count: its switch goes on attracting its traffic.
+void program_routes(const Graph& graph, RoutingEngine engine, const std::vector<RoceSwitch*>& switches);
+
+}  // namespace fabemu

@@ -1,0 +1,125 @@
+// Pause frames, their timers and their counters.
+#include "dataplane/flow/ethernet_port.h"
+
+#include <utility>
+
+namespace fabemu {
+
+void EthernetPort::on_link_up() {
+    settings().state = PortState::active;
+    settings().mtu = static_cast<uint16_t>(link().mtu);
+}
+
+void EthernetPort::on_link_down() {
+    for_each_lane(paused_, [&](Vl priority) { end_pause(priority); });
+    for_each_lane(pausing_, [&](Vl priority) { resume_peer(priority); });
+    pause_due_ = 0;
+}
+
+bool EthernetPort::admit(Packet& packet) {
+    if (!note_arrival(packet)) return false;
+    const wire::Headers& headers = packet.headers;
+    packet.ingress_vl = priorities_.classify(headers.grh->traffic_class, headers.ethernet.pcp());
+    if (packet.corrupted) count_drop(Drop::bad_crc);
+    return !packet.corrupted;
+}
+
+void EthernetPort::count_discard(Vl priority, Drop reason) {
+    ++discards_[priority];
+    count_drop(reason);
+}
+
+void EthernetPort::pause_peer(Vl priority) {
+    if ((pausing_ & mask_of(priority)) != 0 || !is_up()) return;
+    pausing_ |= mask_of(priority);
+    pause_due_ |= mask_of(priority);
+    sent_[priority].since = node().now();
+}
+
+void EthernetPort::resume_peer(Vl priority) {
+    if ((pausing_ & mask_of(priority)) == 0) return;
+    pausing_ ^= mask_of(priority);
+    pause_due_ |= mask_of(priority);
+    sent_[priority].duration += node().now() - sent_[priority].since;
+}
+
+// Each frame renews all the pauses that stand, so one timer serves them all.
+void EthernetPort::send_pause() {
+    const wire::Pause frame{static_cast<uint8_t>(pausing_), static_cast<uint8_t>(pause_due_ & ~pausing_),
+                            priorities_.pause_quanta};
+    for_each_lane(pausing_ | std::exchange(pause_due_, 0), [&](Vl priority) { ++sent_[priority].frames; });
+    transmit(frame);
+    refresh_at_ = pausing_ != 0 ? wire_free_at() + pause_time() / 2 : kNever;
+    set_timer(refresh_at_);
+}
+
+void EthernetPort::on_pause(const wire::Pause& frame) {
+    if (!hears()) return;
+    const Time now = node().now();
+    for_each_lane(frame.stopped | frame.resumed, [&](Vl priority) { ++received_[priority].frames; });
+    for_each_lane(frame.resumed & paused_, [&](Vl priority) { end_pause(priority); });
+    for_each_lane(frame.stopped & priorities_.lossless, [&](Vl priority) {
+        if ((paused_ & mask_of(priority)) == 0) received_[priority].since = now;
+        paused_ |= mask_of(priority);
+        last_paused_[priority] = now;
+        paused_until_[priority] = now + time_of(frame.quanta);
+        set_timer(paused_until_[priority]);
+    });
+}
+
+void EthernetPort::end_pause(Vl priority) {
+    paused_ ^= mask_of(priority);
+    received_[priority].duration += node().now() - received_[priority].since;
+}
+
+void EthernetPort::set_timer(Time time) {
+    if (time >= timer_at_) return;
+    timer_at_ = time;
+    node().engine().schedule_upkeep({time, node().id(), EventKind::link_timer, number()});
+}
+
+void EthernetPort::on_pause_timer() {
+    const Time now = node().now();
+    if (now != timer_at_) return;
+    timer_at_ = kNever;
+    if (refresh_at_ <= now) {
+        pause_due_ |= pausing_;
+        refresh_at_ = kNever;
+    }
+    Time next = refresh_at_;
+    for_each_lane(paused_, [&](Vl priority) {
+        if (paused_until_[priority] <= now) return end_pause(priority);
+        next = std::min(next, paused_until_[priority]);
+    });
+    set_timer(next);
+}
+
+bool EthernetPort::stays_blocked(Vl lane, const Packet& /*head*/) const {
+    const auto& far = static_cast<const EthernetPort&>(*peer());
+    if ((paused_ & far.pausing_ & mask_of(lane)) == 0) return false;
+    // Once this has passed, an XON from before the far end's XOFF has arrived, and so has what that let through.
+    const Time round_trip =
+        flight() + far.flight() + 2 * (time_to_send(wire::kMaxFrameSize) + far.time_to_send(wire::kMaxFrameSize));
+    return node().now() - std::max(far.sent_[lane].since, received_[lane].since) > round_trip;
+}
+
+std::vector<NamedCounter> EthernetPort::named_counters() const {
+    std::vector<NamedCounter> all = Port::named_counters();
+    all.push_back({"tx_bytes", counters().xmit_bytes});
+    all.push_back({"rx_bytes", counters().rcv_bytes});
+    all.push_back({"pfc_watchdog_fired", watchdog_fired_});
+    for (Vl priority = 0; priority < kPriorities; ++priority) {
+        const std::string name = "x_prio" + std::to_string(priority);
+        const auto add = [&](const std::string& prefix, const PauseRecord& record, VlMask standing) {
+            const Time open = (standing & mask_of(priority)) != 0 ? node().now() - record.since : Time::zero();
+            all.push_back({prefix + "_pause", record.frames});
+            all.push_back({prefix + "_pause_duration", static_cast<uint64_t>((record.duration + open) / 1us)});
+        };
+        add("r" + name, received_[priority], paused_);
+        add("t" + name, sent_[priority], pausing_);
+        all.push_back({"r" + name + "_discards", discards_[priority]});
+    }
+    return all;
+}
+
+}  // namespace fabemu

@@ -1,0 +1,246 @@
+// A frame's way through the switch, and the PFC watchdog.
+#include "dataplane/switch/roce_switch.h"
+
+namespace fabemu {
+namespace {
+
+/// Two rounds of multiplying and folding, so that every bit of the input reaches the low bits.
+uint64_t mix(uint64_t value) {
+    for (int round = 0; round < 2; ++round) {
+        value *= 0x9E37'79B9'7F4A'7C15;
+        value ^= value >> 29;
+    }
+    return value;
+}
+
+bool faces_host(const Port& port) {
+    return !port.peer()->node().cuts_through();
+}
+
+}  // namespace
+
+// DCQCN's paper has 5 KB and 200 KB at 40 Gb/s, which are 1 us and 40 us of the link.
+std::pair<Bytes, Bytes> EcnMarking::thresholds(const LinkSpec& link) const {
+    const Bytes low = scaled_to(link, 1us, 2);
+    const Bytes high = scaled_to(link, 40us, 48);
+    return {kmin.value_or(std::min(low, kmax.value_or(high))), kmax.value_or(std::max(high, kmin.value_or(low)))};
+}
+
+/// One output's queues, as its port sees them.
+class RoceSwitch::Lanes {
+public:
+    Lanes(RoceSwitch& owner, Output& output) : owner_(owner), output_(output) {}
+
+    [[nodiscard]] VlMask waiting() const { return output_.waiting; }
+    [[nodiscard]] const Packet& head(Vl priority) const { return output_.queues[priority].packets.front(); }
+
+    PacketPtr take(Vl priority) {
+        PacketPtr packet = dequeue(output_, priority);
+        output_.leaving = Occupancy::of(*packet);
+        if (output_.queues[priority].bytes > output_.kmin) owner_.consider_marking(*packet, output_);
+        return packet;
+    }
+
+private:
+    RoceSwitch& owner_;
+    Output& output_;
+};
+
+RoceSwitch::RoceSwitch(Engine& engine, NodeIdentity identity, const Parts& parts, const Random& random)
+    : Switch(engine, std::move(identity), parts.latency),
+      settings_(parts.settings),
+      buffer_(parts.settings.buffer),
+      random_(random),
+      hash_salt_(random_.below(UINT64_MAX)) {
+    for (unsigned number = 0; number <= parts.ports; ++number) {
+        outputs_.push_back(std::make_unique<Output>(*this, static_cast<PortNumber>(number), parts));
+    }
+}
+
+void RoceSwitch::handle(const Event& event) {
+    const auto number = static_cast<PortNumber>(event.index());
+    Output& output = *outputs_[number];
+    switch (event.kind()) {
+        case EventKind::arrival: on_arrival(number, PacketPtr(event.packet)); break;
+        case EventKind::forward: return enqueue(PacketPtr(event.packet));
+        case EventKind::flow_control:
+            restore_quiet_queues(output);
+            output.port.on_pause(event.pause);
+            if (settings_.watchdog) run_watchdog(output);
+            break;
+        case EventKind::link_timer: output.port.on_pause_timer(); break;
+        case EventKind::transmit_end:
+            output.port.on_transmit_end();
+            release(std::exchange(output.leaving, {}));
+            break;
+        case EventKind::timer:
+            if (output.watchdog.expired()) run_watchdog(output);
+            break;
+    }
+    serve(number);
+}
+
+void RoceSwitch::on_link_change(PortNumber number) {
+    Output& output = *outputs_[number];
+    if (!std::exchange(output.in_use, true)) {
+        buffer_.add_port(output.port);
+        const auto [kmin, kmax] = settings_.ecn.thresholds(output.port.link());
+        output.kmin = kmin.count;
+        output.kmax = kmax.count;
+    }
+    output.stormed = 0;
+    for_each_lane(output.waiting, [&](Vl priority) { flush(output, priority, Drop::link_down); });
+}
+
+void RoceSwitch::serve(PortNumber number) {
+    port(number).serve(Lanes(*this, *outputs_[number]));
+}
+
+std::vector<PortNumber> RoceSwitch::ways_to(uint32_t destination) const {
+    const Misroute* wrong = misroute_for(destination);
+    if (wrong == nullptr) return table_.lookup(Station{destination});
+    return wrong->port == kNoPort ? std::vector<PortNumber>() : std::vector{wrong->port};
+}
+
+PortNumber RoceSwitch::way_of(const wire::Headers& headers) const {
+    const wire::Grh& ip = *headers.grh;
+    const Station destination = station_of(ip.destination);
+    if (const Misroute* wrong = misroute_for(raw(destination))) return wrong->port;
+    const std::vector<PortNumber>& ports = table_.lookup(destination);
+    if (ports.size() <= 1) return ports.empty() ? kNoPort : ports.front();
+
+    // Of the five-tuple, the protocol and the destination port are always the same.
+    const uint64_t hash = mix(mix(mix(hash_salt_ ^ gid_form::half(ip.source, 1)) ^ gid_form::half(ip.destination, 1)) ^
+                              headers.ethernet.udp_source);
+    const auto is_up = [this](PortNumber number) { return outputs_[number]->port.is_up(); };
+    const PortNumber chosen = ports[hash % ports.size()];
+    if (is_up(chosen)) return chosen;
+
+    // A switch knows of its own dead links long before routes converge, and spreads their flows over the rest.
+    std::vector<PortNumber> live;
+    std::copy_if(ports.begin(), ports.end(), std::back_inserter(live), is_up);
+    return live.empty() ? chosen : live[mix(hash) % live.size()];
+}
+
+// The hosts of one switch share a segment. What cannot be routed is bridged within that, and goes no further.
+std::optional<Drop> RoceSwitch::check_hop(wire::Headers& headers, PortNumber input, PortNumber output) const {
+    if (output == kNoPort) return Drop::no_route;
+    if (!wire::is_routable(headers)) {
+        const bool local = faces_host(outputs_[input]->port) && faces_host(outputs_[output]->port);
+        return local ? std::nullopt : std::optional(Drop::not_routable);
+    }
+    if (headers.grh->hop_limit <= 1) return Drop::ttl_expired;
+    --headers.grh->hop_limit;
+    return std::nullopt;
+}
+
+// With a sharp limit and senders in perfect step, the one whose packet comes just after a departure would take every
+// free place. Real clocks drift. Here the chance of a drop rises over the last eighth of the queue instead.
+uint64_t RoceSwitch::blurred(uint64_t queued) {
+    return queued + (queued >= 7 ? random_.below(queued / 7) : 0);
+}
+
+void RoceSwitch::on_arrival(PortNumber input, PacketPtr packet) {
+    EthernetPort& in = port(input);
+    if (!in.admit(*packet)) return;
+    count_misroute(raw(station_of(packet->headers.grh->destination)));
+    const PortNumber number = way_of(packet->headers);
+    if (const auto reason = check_hop(packet->headers, input, number)) return in.count_drop(*reason);
+
+    const Vl priority = packet->ingress_vl;
+    Output& output = *outputs_[number];
+    if (in.priorities().is_lossless(priority)) {
+        if (!buffer_.admit_lossless(in, priority, packet->frame_size)) {
+            return in.count_discard(priority, Drop::headroom_overflow);
+        }
+    } else if (!buffer_.admit_lossy(in, priority, packet->frame_size, blurred(output.queues[priority].bytes))) {
+        return in.count_discard(priority, Drop::queue_full);
+    }
+    packet->egress = number;
+    if (!waits_for_tail(packet, output.port)) enqueue(std::move(packet));
+}
+
+void RoceSwitch::enqueue(PacketPtr packet) {
+    const PortNumber number = packet->egress;
+    const Vl priority = packet->ingress_vl;
+    Output& output = *outputs_[number];
+    restore_quiet_queues(output);
+    const bool stormed = (output.stormed & mask_of(priority)) != 0;
+    if (const auto reason = stormed ? Drop::pfc_watchdog : output.port.refuses(*packet)) {
+        output.port.count_drop(*reason);
+        return release(Occupancy::of(*packet));
+    }
+
+    Queue& queue = output.queues[priority];
+    const bool first = queue.packets.empty();
+    output.waiting |= mask_of(priority);
+    queue.bytes += packet->frame_size;
+    queue.packets.push(*packet.release());
+    if (first && settings_.watchdog) {
+        queue.since = now();
+        run_watchdog(output);
+    }
+    serve(number);
+}
+
+PacketPtr RoceSwitch::dequeue(Output& output, Vl priority) {
+    Queue& queue = output.queues[priority];
+    PacketPtr packet(&queue.packets.pop());
+    queue.bytes -= packet->frame_size;
+    if (queue.packets.empty()) output.waiting ^= mask_of(priority);
+    return packet;
+}
+
+// As a packet leaves, by the queue behind it, so that the news does not have to wait in that queue.
+void RoceSwitch::consider_marking(Packet& packet, Output& output) {
+    uint8_t& traffic_class = packet.headers.grh->traffic_class;
+    const uint8_t ecn = traffic_class & wire::kEcnMask;
+    if (ecn == 0 || ecn == wire::kCongestionExperienced) return;
+    const uint64_t queued = output.queues[packet.ingress_vl].bytes;
+    if (queued < output.kmax && !random_.chance(settings_.ecn.pmax * static_cast<double>(queued - output.kmin) /
+                                                static_cast<double>(output.kmax - output.kmin))) {
+        return;
+    }
+    traffic_class |= wire::kCongestionExperienced;
+    output.port.count_mark();
+}
+
+// The queue is emptied first, since giving memory back can have this very port look for something to send.
+void RoceSwitch::flush(Output& output, Vl priority, Drop reason) {
+    std::vector<Occupancy> freed;
+    while ((output.waiting & mask_of(priority)) != 0) {
+        output.port.count_drop(reason);
+        freed.push_back(Occupancy::of(*dequeue(output, priority)));
+    }
+    for (const Occupancy& held : freed) release(held);
+}
+
+void RoceSwitch::release(Occupancy held) {
+    if (held.size == 0) return;
+    buffer_.release(port(held.input), held.priority, held.size);
+    serve(held.input);
+}
+
+void RoceSwitch::run_watchdog(Output& output) {
+    const PfcWatchdog& watchdog = *settings_.watchdog;
+    for_each_lane(output.waiting & output.port.paused(), [&](Vl priority) {
+        Queue& queue = output.queues[priority];
+        const Time due = std::max(queue.since, output.port.paused_since(priority)) + watchdog.detection;
+        if (due > now()) return output.watchdog.set_no_later_than(due);
+        output.stormed |= mask_of(priority);
+        output.port.count_watchdog();
+        queue.since = now();
+        flush(output, priority, Drop::pfc_watchdog);
+    });
+}
+
+// Looked at only when it matters, at a pause frame or a packet, so that a storm without traffic costs no timer.
+void RoceSwitch::restore_quiet_queues(Output& output) const {
+    for_each_lane(output.stormed, [&](Vl priority) {
+        const Time quiet_since = std::max(output.queues[priority].since, output.port.last_paused(priority));
+        const bool paused = (output.port.paused() & mask_of(priority)) != 0;
+        if (!paused && now() - quiet_since >= settings_.watchdog->restoration) output.stormed ^= mask_of(priority);
+    });
+}
+
+}  // namespace fabemu

@@ -1,0 +1,119 @@
+// An Ethernet switch that routes: a shared buffer, a FIFO for each output and priority, PFC, ECN and ECMP.
+#pragma once
+
+#include <memory>
+
+#include "dataplane/engine/intrusive_queue.h"
+#include "dataplane/engine/random.h"
+#include "dataplane/flow/shared_buffer.h"
+#include "dataplane/switch/ecmp_table.h"
+#include "dataplane/switch/switch.h"
+
+namespace fabemu {
+
+/// RED: no mark up to Kmin, a chance that rises to Pmax at Kmax, and every packet beyond. What is left empty follows
+/// from the port's rate.
+struct EcnMarking {
+    std::optional<Bytes> kmin;
+    std::optional<Bytes> kmax;
+    double pmax = 0.01;
+
+    /// Kmin and Kmax.
+    [[nodiscard]] std::pair<Bytes, Bytes> thresholds(const LinkSpec& link) const;
+};
+
+struct PfcWatchdog {
+    Time detection;    ///< a queue with a backlog that is paused for this long counts as stormed, and drops everything
+    Time restoration;  ///< until no pause has come for this long
+};
+
+struct RoceSwitchSettings {
+    BufferSettings buffer;
+    EcnMarking ecn;
+    std::optional<PfcWatchdog> watchdog;
+};
+
+class RoceSwitch final : public Switch {
+public:
+    struct Parts {
+        PortNumber ports;
+        Time latency;
+        Mac mac;
+        const Priorities& priorities;
+        const RoceSwitchSettings& settings;
+    };
+
+    /// What `parts` refers to must outlive the switch.
+    RoceSwitch(Engine& engine, NodeIdentity identity, const Parts& parts, const Random& random);
+
+    [[nodiscard]] PortNumber port_count() const override { return static_cast<PortNumber>(outputs_.size() - 1); }
+    EthernetPort& port(PortNumber number) override { return outputs_[number]->port; }
+    void handle(const Event& event) override;
+    void on_link_change(PortNumber number) override;
+
+    void set_routes(EcmpTable table) { table_ = std::move(table); }
+    void forget_routes() override { table_ = {}; }
+
+    [[nodiscard]] std::vector<PortNumber> ways_to(uint32_t destination) const override;
+    [[nodiscard]] PortNumber way_of(const wire::Headers& headers) const override;
+    [[nodiscard]] VlMask waiting(PortNumber output) const override { return outputs_[output]->waiting; }
+    [[nodiscard]] const Packet& head(PortNumber output, Vl lane) const override {
+        return outputs_[output]->queues[lane].packets.front();
+    }
+    void for_each_waiting(PortNumber output, Vl lane, const Visitor& visit) const override {
+        outputs_[output]->queues[lane].packets.for_each(visit);
+    }
+
+private:
+    struct Queue {
+        IntrusiveQueue<Packet> packets;
+        uint64_t bytes = 0;
+        Time since{};  // when its backlog began or, while it is stormed, when that was found
+    };
+
+    /// The memory that a packet holds until its tail has left.
+    struct Occupancy {
+        PortNumber input = 0;
+        Vl priority = 0;
+        uint16_t size = 0;
+
+        static Occupancy of(const Packet& packet) { return {packet.ingress, packet.ingress_vl, packet.frame_size}; }
+    };
+
+    struct Output {
+        Output(RoceSwitch& owner, PortNumber number, const Parts& parts)
+            : port(owner, number, parts.priorities, parts.mac), watchdog(owner, number) {}
+
+        VlMask waiting = 0;
+        VlMask stormed = 0;
+        bool in_use = false;
+        Occupancy leaving;
+        uint64_t kmin = 0;
+        uint64_t kmax = 0;
+        std::array<Queue, kPriorities> queues;
+        EthernetPort port;
+        Timer watchdog;
+    };
+    class Lanes;
+
+    void on_arrival(PortNumber input, PacketPtr packet);
+    [[nodiscard]] std::optional<Drop> check_hop(wire::Headers& headers, PortNumber input, PortNumber output) const;
+    uint64_t blurred(uint64_t queued);
+    void enqueue(PacketPtr packet);
+    static PacketPtr dequeue(Output& output, Vl priority);
+    void consider_marking(Packet& packet, Output& output);
+    void flush(Output& output, Vl priority, Drop reason);
+    void release(Occupancy held);
+    void serve(PortNumber number);
+    void run_watchdog(Output& output);
+    void restore_quiet_queues(Output& output) const;
+
+    const RoceSwitchSettings& settings_;
+    std::vector<std::unique_ptr<Output>> outputs_;
+    SharedBuffer buffer_;
+    EcmpTable table_;
+    Random random_;
+    uint64_t hash_salt_;  // each switch has its own, or the tiers would all split flows the same way
+};
+
+}  // namespace fabemu

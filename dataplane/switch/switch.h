@@ -1,0 +1,77 @@
+// What both kinds of switch have in common: they cut through, and their queues and routes can be looked at.
+#pragma once
+
+#include <functional>
+
+#include "dataplane/engine/port.h"
+
+namespace fabemu {
+
+/// A route that overrides the table's, whatever is programmed there.
+struct Misroute {
+    uint32_t destination = 0;  ///< a LID or a station
+    PortNumber port = kNoPort;
+    uint64_t hits = 0;
+};
+
+class Switch : public Node {
+public:
+    using Visitor = std::function<void(const Packet&)>;
+
+    Switch(Engine& engine, NodeIdentity identity, Time latency)
+        : Node(engine, std::move(identity)), latency_(latency) {}
+
+    [[nodiscard]] bool cuts_through() const final { return true; }
+    [[nodiscard]] Time latency() const final { return latency_; }
+
+    void add_misroute(Misroute& route) { misroutes_.push_back(&route); }
+    void remove_misroute(Misroute& route) { std::erase(misroutes_, &route); }
+
+    /// As after a power cut.
+    virtual void forget_routes() = 0;
+
+    // For those who look at the fabric from outside.
+
+    /// The ports that lead to a LID or a station, and the one that a packet takes. That is kNoPort without a route.
+    [[nodiscard]] virtual std::vector<PortNumber> ways_to(uint32_t destination) const = 0;
+    [[nodiscard]] virtual PortNumber way_of(const wire::Headers& headers) const = 0;
+
+    /// The lanes of an output that have a backlog. The other two need one of them.
+    [[nodiscard]] virtual VlMask waiting(PortNumber output) const = 0;
+    [[nodiscard]] virtual const Packet& head(PortNumber output, Vl lane) const = 0;
+    virtual void for_each_waiting(PortNumber output, Vl lane, const Visitor& visit) const = 0;
+
+protected:
+    /// The latest one for a destination, or null.
+    [[nodiscard]] Misroute* misroute_for(uint32_t destination) const {
+        for (auto route = misroutes_.rbegin(); route != misroutes_.rend(); ++route) {
+            if ((*route)->destination == destination) return *route;
+        }
+        return nullptr;
+    }
+
+    void count_misroute(uint32_t destination) const {
+        if (Misroute* route = misroute_for(destination)) ++route->hits;
+    }
+
+    /// A faster output must not run out of bytes: it may start only when it would finish with the tail's arrival.
+    /// True if the packet has been taken, to come back in a `forward` event at that time.
+    bool waits_for_tail(PacketPtr& packet, const Port& output) {
+        const Time earliest = packet->tail_arrival - output.time_to_send(packet->frame_size);
+        if (earliest <= now()) return false;
+        forward_later(std::move(packet), earliest);
+        return true;
+    }
+
+    void forward_later(PacketPtr packet, Time when) {
+        Event event(when, id(), EventKind::forward, packet->ingress);
+        event.packet = packet.release();
+        engine().schedule(event);
+    }
+
+private:
+    Time latency_;
+    std::vector<Misroute*> misroutes_;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,123 @@
+// The layout of the transport headers. Each is written once, and walked by a Reader to parse and by a Writer to emit.
+#include "dataplane/wire/transport.h"
+
+#include <algorithm>
+
+namespace fabemu::wire {
+namespace {
+
+constexpr Field kPadCount{10, 2};
+
+struct Reader {
+    ByteView bytes;
+    template <class T>
+    void field(Field place, T& value) const {
+        value = get<T>(bytes, place);
+    }
+    void gid(size_t at, Gid& value) const { std::copy_n(&bytes[at], value.size(), value.begin()); }
+};
+
+struct Writer {
+    ByteSpan bytes;
+    template <class T>
+    void field(Field place, T value) const {
+        set(bytes, place, value);
+    }
+    void gid(size_t at, const Gid& value) const { std::copy(value.begin(), value.end(), &bytes[at]); }
+};
+
+void walk_grh(auto io, auto& grh) {
+    io.field({4, 8}, grh.traffic_class);
+    io.field({12, 20}, grh.flow_label);
+    io.field({56, 8}, grh.hop_limit);
+    io.gid(8, grh.source);
+    io.gid(24, grh.destination);
+}
+
+void walk_bth(auto io, auto& bth) {
+    io.field({0, 8}, bth.opcode);
+    io.field({8, 1}, bth.solicited);
+    io.field({9, 1}, bth.migrated);
+    io.field({16, 16}, bth.pkey);
+    io.field({32, 1}, bth.fecn);
+    io.field({33, 1}, bth.becn);
+    io.field({40, 24}, bth.destination);
+    io.field({64, 1}, bth.ack_request);
+    io.field({72, 24}, bth.psn);
+}
+
+void walk_extensions(auto io, auto& headers) {
+    const OpcodeInfo& info = headers.info();
+    unsigned at = 0;
+    const auto next = [&](unsigned width, auto& value) {
+        io.field({at, width}, value);
+        at += width;
+    };
+    if (info.has(kDeth)) {
+        next(32, headers.deth.qkey);
+        at += 8;
+        next(24, headers.deth.source);
+    }
+    if (info.has(kReth) || info.has(kAtomicEth)) {
+        next(64, headers.reth.address);
+        next(32, headers.reth.rkey);
+    }
+    if (info.has(kReth)) next(32, headers.reth.length);
+    if (info.has(kAtomicEth)) {
+        next(64, headers.atomic.value);
+        next(64, headers.atomic.compare);
+    }
+    if (info.has(kAeth)) {
+        next(8, headers.aeth.syndrome);
+        next(24, headers.aeth.msn);
+    }
+    if (info.has(kAtomicAckEth)) next(64, headers.atomic.value);
+    if (info.has(kImmediate)) next(32, headers.immediate);
+}
+
+}  // namespace
+
+void emit_transport(const Headers& headers, ByteView payload, ByteSpan out) {
+    walk_bth(Writer{out}, headers.bth);
+    set(out, kPadCount, -payload.size() % 4);
+    walk_extensions(Writer{out.subspan(kBthSize)}, headers);
+    std::copy(payload.begin(), payload.end(), out.begin() + kBthSize + headers.info().extension_size());
+}
+
+std::variant<Frame, ParseError> parse_transport(Headers headers, ByteView bytes) {
+    walk_bth(Reader{bytes}, headers.bth);
+    if (headers.info().operation == Operation::unknown) return ParseError::unknown_opcode;
+
+    const size_t payload_at = kBthSize + headers.info().extension_size();
+    const size_t pad = get(bytes, kPadCount);
+    if (bytes.size() < payload_at + pad) return ParseError::truncated;
+    walk_extensions(Reader{bytes.subspan(kBthSize)}, headers);
+    const ByteView payload = bytes.subspan(payload_at, bytes.size() - payload_at - pad);
+    if (payload.size() > (headers.info().has(kPayload) ? kMaxMtu : 0)) return ParseError::wrong_length;
+    return Frame{headers, payload};
+}
+
+void emit_ipv6(const Grh& grh, uint32_t following, uint8_t next_header, ByteSpan out) {
+    walk_grh(Writer{out}, grh);
+    set(out, {0, 4}, 6);
+    set(out, {32, 16}, following);
+    set(out, {48, 8}, next_header);
+}
+
+Grh parse_ipv6(ByteView bytes) {
+    Grh grh;
+    walk_grh(Reader{bytes}, grh);
+    return grh;
+}
+
+void put_crc(ByteSpan out, uint32_t crc) {
+    for (size_t i = 0; i < out.size(); ++i) out[i] = static_cast<uint8_t>(crc >> (8 * i));
+}
+
+uint32_t get_crc(ByteView bytes) {
+    uint32_t crc = 0;
+    for (size_t i = 0; i < bytes.size(); ++i) crc |= uint32_t{bytes[i]} << (8 * i);
+    return crc;
+}
+
+}  // namespace fabemu::wire

@@ -1,0 +1,13 @@
+# go-back-0, cured. After a loss the sender goes back only to the lost packet, which costs a round trip's worth in 256.
+version: 1
+mode: roce
+topology: go-back-0
+roce: {retransmit: go-back-n}
+traffic:
+  - {name: f, from: h0, to: h1, message: 4MB}
+faults:
+  - {name: loss, kind: drop, link: [s0, h1], every: 256}
+duration: 20ms
+expect:
+  - flows.f.gbps > 38    # 39.2 without loss
+  - faults.loss.hits > 90

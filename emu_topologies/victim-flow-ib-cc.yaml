@@ -1,0 +1,15 @@
+# victim-flow on InfiniBand, cured. s1 sets FECN on what queues for `hot`, which answers with BECN, and the senders
+# space their packets by their control tables. The link between the switches is only held back, so it marks nothing.
+version: 1
+topology: victim-flow
+ib: {cc: on}
+traffic:
+  - {pattern: incast, hosts: [a, b, c, d], to: hot}
+  - {name: victim, from: v, to: cold}
+warmup: 5ms
+duration: 15ms
+expect:
+  - flows.victim.gbps > 89.5    # 90% of the 99.37 that it gets alone
+  - rates.gbps > 180            # and the link to `hot` stays in use
+  - findings.victim-flow == 0
+  - drops == 0

@@ -1,0 +1,39 @@
+"""fabemu compare."""
+import json
+import re
+
+import pytest
+
+
+def test_by_default_it_gives_what_run_gives_in_each_mode(fabemu):
+    compared = fabemu("compare", "victim-flow", "--json")
+    assert compared.stderr == ""
+    for run, mode in zip(json.loads(compared.stdout)["runs"], ["ib", "roce"], strict=True):
+        assert {**run, "cost": None} == {**fabemu.json("run", "victim-flow", "--mode", mode), "cost": None}
+
+
+def test_values_stand_side_by_side_and_one_failure_fails_it(fabemu):
+    text = fabemu("compare", "incast", "--vary", "roce.lossless=[0, 3],[3]", "--out", "out", status=1).stdout
+    assert re.search(r"^roce.lossless +\[0, 3\] +\[3\]$", text, re.MULTILINE)
+    assert re.search(r"^drops, queue-full +0 +[1-9]\d*$", text, re.MULTILINE)
+    assert "roce.lossless=[3]: FAILED: drops == 0" in text
+    kept = json.loads((fabemu.folder / "out/comparison.json").read_text())
+    assert kept["runs"][1] == json.loads((fabemu.folder / "out/2/result.json").read_text())
+
+
+def test_the_same_programs_run_in_both_modes(fabemu):
+    runs = fabemu.json("compare", "perftest")["runs"]
+    assert [(run["mode"], run["apps"][1]["status"]) for run in runs] == [("ib", 0), ("roce", 0)]
+    assert fabemu.json("ls")["labs"] == []
+
+
+@pytest.mark.parametrize("line, message", [
+    ("--vary mode", "at least two values"),
+    ("--vary mode=ib,", "at least two values"),
+    ("--vary link.rate=1G,fast", "'fast' is neither a rate"),
+    ("--mode ib", "mode is both set and varied"),
+    ("--set captures=[{link:\t[h0,s0],file:\tx}]", "give --out"),
+])
+def test_bad_usage_runs_nothing(fabemu, line, message):
+    result = fabemu("compare", "incast", *line.split(" "), status=2)
+    assert message in result.stderr and result.stdout == ""
