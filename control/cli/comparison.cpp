@@ -45,7 +45,7 @@ private:
 };
 
 std::string flow_cell(const json::value& flow) {
-    const std::string rate = gbps_cell(flow.at("gbps"));
+    std::string rate = gbps_cell(flow.at("gbps"));
     if (flow.at("status") == "running") return rate;
     return flow.at("status") == "failed" ? "failed, " + rate
                                          : fmt::format("done in {}, {}", time_cell(flow.at("fct_us")), rate);

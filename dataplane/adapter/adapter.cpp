@@ -1,8 +1,7 @@
 // Delivery to queue pairs, and round robin among them within each lane.
 #include "dataplane/adapter/adapter.h"
 
-#include "dataplane/adapter/datagram_queue_pair.h"
-#include "dataplane/adapter/reliable_queue_pair.h"
+#include <algorithm>
 
 namespace fabemu {
 namespace {
@@ -39,14 +38,7 @@ QueuePair* Adapter::create_queue_pair(wire::Service service, const ProtectionDom
         last_qpn_ = Qpn{next >= kFirstQpn && next < kMulticastQpn ? next : kFirstQpn};
     } while (queue_pairs_.contains(last_qpn_));
 
-    const QueuePair::Parts parts{*this, last_qpn_, domain, owner};
-    std::unique_ptr<QueuePair>& slot = queue_pairs_[last_qpn_];
-    if (service == wire::Service::rc) {
-        slot = std::make_unique<ReliableQueuePair>(parts);
-    } else {
-        slot = std::make_unique<DatagramQueuePair>(parts);
-    }
-    return slot.get();
+    return (queue_pairs_[last_qpn_] = make_queue_pair(service, {*this, last_qpn_, domain, owner})).get();
 }
 
 std::vector<const QueuePair*> Adapter::queue_pairs() const {
@@ -76,6 +68,8 @@ void Adapter::on_timer(uint32_t id) {
         wake_timer_.expired();
     } else if (id == kDrain) {
         if (drain_timer_.expired()) drain();
+    } else if (id == kServices) {
+        services_.on_timer();
     } else if (id == kLoopback) {
         if (loopback_timer_.expired()) deliver(*Lanes(*this).take(kLoopbackLane));
     } else if (const auto found = queue_pairs_.find(Qpn{id >> 2}); found != queue_pairs_.end()) {
@@ -124,6 +118,7 @@ std::optional<Drop> Adapter::hand_to_queue_pair(Packet& packet) {
         ++(qp != nullptr && qp->slow_down() ? counters_.rp_cnp_handled : counters_.rp_cnp_ignored);
         return std::nullopt;
     }
+    if (headers.bth.destination == GeneralServices::kNumber) return services_.receive(packet);
     if (qp == nullptr || qp->service() != wire::service_of(headers.bth.opcode)) return Drop::no_queue_pair;
     if (!qp->receives()) return Drop::queue_pair_not_ready;
     const auto reason = qp->receive(packet);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "dataplane/adapter/general_services.h"
 #include "dataplane/adapter/queue_pair.h"
 #include "dataplane/engine/port.h"
 
@@ -62,6 +63,10 @@ public:
     /// 0 if this adapter can send to the address, and otherwise the kernel's errno.
     [[nodiscard]] virtual int check_address(const ibv_ah_attr& address) const = 0;
 
+    /// The address by which to answer a packet that this adapter has accepted.
+    [[nodiscard]] virtual ibv_ah_attr sender_of(const wire::Headers& headers) const = 0;
+
+    GeneralServices& services() { return services_; }
     RegionTable& regions() { return regions_; }
     TransportCounters& counters() { return counters_; }
     [[nodiscard]] const TransportCounters& counters() const { return counters_; }
@@ -108,7 +113,7 @@ public:
 
 protected:
     // The ids of the adapter's own timers lie below those of its first queue pair.
-    enum OwnTimer : uint32_t { kWake, kLoopback, kDrain, kOfSubclass };
+    enum OwnTimer : uint32_t { kWake, kLoopback, kDrain, kOfSubclass, kServices };
 
     /// Packets to the adapter's own address turn round inside it, at the link's rate.
     static constexpr unsigned kLoopbackLane = kDataVls;
@@ -197,6 +202,7 @@ private:
     Timer wake_timer_{*this, kWake};
     Timer loopback_timer_{*this, kLoopback};
     Timer drain_timer_{*this, kDrain};
+    GeneralServices services_{*this, kServices};
     Qpn last_qpn_{};
     std::unordered_map<Qpn, std::unique_ptr<QueuePair>> queue_pairs_;
     std::unordered_map<uint64_t, Time> next_notification_;  // by the source's address and queue pair

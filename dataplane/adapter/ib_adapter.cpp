@@ -57,6 +57,15 @@ int IbAdapter::check_address(const ibv_ah_attr& address) const {
     return valid ? 0 : EINVAL;
 }
 
+ibv_ah_attr IbAdapter::sender_of(const wire::Headers& headers) const {
+    ibv_ah_attr sender{};
+    sender.dlid = raw(headers.lrh.slid);
+    sender.sl = headers.lrh.sl;
+    sender.port_num = 1;
+    if (headers.grh) set_global_route(sender, headers.grh->source, 0, headers.grh->traffic_class >> 2, UINT8_MAX);
+    return sender;
+}
+
 void IbAdapter::address(wire::Headers& headers, const ibv_ah_attr& to, Qpn /*source*/) const {
     headers.lrh = {Lid{to.dlid}, lid(), 0, to.sl};
     if (to.is_global != 0) headers.grh = {gid(), gid_of(to), to.grh.flow_label, to.grh.traffic_class, to.grh.hop_limit};

@@ -4,7 +4,9 @@
 #include <algorithm>
 
 #include "dataplane/adapter/adapter.h"
+#include "dataplane/adapter/datagram_queue_pair.h"
 #include "dataplane/adapter/qp_attributes.h"
+#include "dataplane/adapter/reliable_queue_pair.h"
 #include "dataplane/adapter/send_work.h"
 
 namespace fabemu {
@@ -14,6 +16,11 @@ namespace {
 constexpr unsigned kFlushLimit = 1U << 16;
 
 }  // namespace
+
+std::unique_ptr<QueuePair> make_queue_pair(wire::Service service, const QueuePair::Parts& parts) {
+    if (service == wire::Service::rc) return std::make_unique<ReliableQueuePair>(parts);
+    return std::make_unique<DatagramQueuePair>(parts);
+}
 
 QueuePair::QueuePair(const Parts& parts, wire::Service service)
     : adapter_(parts.adapter),

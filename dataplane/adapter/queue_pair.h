@@ -124,4 +124,6 @@ private:
     Time last_received_{};
 };
 
+std::unique_ptr<QueuePair> make_queue_pair(wire::Service service, const QueuePair::Parts& parts);
+
 }  // namespace fabemu

@@ -113,6 +113,15 @@ int RoceAdapter::check_address(const ibv_ah_attr& address) const {
     return asks && !answered ? ETIMEDOUT : 0;
 }
 
+ibv_ah_attr RoceAdapter::sender_of(const wire::Headers& headers) const {
+    ibv_ah_attr sender{};
+    sender.sl = headers.ethernet.pcp();
+    sender.port_num = 1;
+    set_global_route(sender, headers.grh->source, static_cast<uint8_t>(gid_index_of(headers)),
+                     headers.grh->traffic_class >> 2, kDefaultTtl);
+    return sender;
+}
+
 void RoceAdapter::address(wire::Headers& headers, const ibv_ah_attr& to, Qpn source) const {
     const GidEntry& own = gids_[to.grh.sgid_index];
     const bool ecn_capable = uses_ecn_ && own.network != Network::roce_v1 && !headers.info().is_acknowledgement();

@@ -49,6 +49,7 @@ public:
     [[nodiscard]] std::vector<GidEntry> gids() const override { return gids_; }
     [[nodiscard]] uint32_t capabilities() const override { return IBV_PORT_IP_BASED_GIDS; }
     [[nodiscard]] int check_address(const ibv_ah_attr& address) const override;
+    [[nodiscard]] ibv_ah_attr sender_of(const wire::Headers& headers) const override;
     void address(wire::Headers& headers, const ibv_ah_attr& to, Qpn source) const override;
     [[nodiscard]] unsigned lane_for(const ibv_ah_attr& destination) const override;
     [[nodiscard]] std::unique_ptr<CongestionControl> make_congestion_control() const override;

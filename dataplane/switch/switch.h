@@ -1,6 +1,7 @@
 // What both kinds of switch have in common: they cut through, and their queues and routes can be looked at.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "dataplane/engine/port.h"
@@ -44,10 +45,9 @@ public:
 protected:
     /// The latest one for a destination, or null.
     [[nodiscard]] Misroute* misroute_for(uint32_t destination) const {
-        for (auto route = misroutes_.rbegin(); route != misroutes_.rend(); ++route) {
-            if ((*route)->destination == destination) return *route;
-        }
-        return nullptr;
+        const auto found = std::find_if(misroutes_.rbegin(), misroutes_.rend(),
+                                        [&](const Misroute* route) { return route->destination == destination; });
+        return found != misroutes_.rend() ? *found : nullptr;
     }
 
     void count_misroute(uint32_t destination) const {
