@@ -16,6 +16,11 @@ constexpr const char* kHostsFolder = "hosts";
 
 constexpr unsigned kUverbsMajor = 231;
 constexpr unsigned kUverbsFirstMinor = 192;
+constexpr unsigned kMiscMajor = 10;
+constexpr unsigned kRdmaCmMinor = 121;
+
+/// The network interface of a host's adapter n is this and n.
+constexpr const char* kNetdevPrefix = "fab";
 
 using HostName = std::array<char, 64>;  ///< ends in a zero
 

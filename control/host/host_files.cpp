@@ -2,6 +2,7 @@
 #include "control/host/host_files.h"
 
 #include <fmt/format.h>
+#include <rdma/rdma_user_cm.h>
 
 #include <fstream>
 
@@ -53,7 +54,7 @@ void write_port_state(const fs::path& folder, const Adapter& adapter) {
                speed.lane->name);
 }
 
-void write_port(const fs::path& folder, const Adapter& adapter) {
+void write_port(const fs::path& folder, const Adapter& adapter, const std::string& netdev) {
     write_port_state(folder, adapter);
     write_line(folder / "link_layer", "{}", adapter.is_ethernet() ? "Ethernet" : "InfiniBand");
     size_t index = 0;
@@ -63,6 +64,7 @@ void write_port(const fs::path& folder, const Adapter& adapter) {
                    in_groups(gid_form::half(entry.gid, 1)));
         write_line(folder / "gid_attrs/types" / name, "{}",
                    entry.network >= wire::Network::ipv4 ? "RoCE v2" : "IB/RoCE v1");
+        if (adapter.is_ethernet()) write_line(folder / "gid_attrs/ndevs" / name, "{}", netdev);
     }
     write_line(folder / "pkeys/0", "{:#x}", kDefaultPkey);
 }
@@ -79,7 +81,9 @@ void write_device(const fs::path& root, const Adapter& adapter, const std::strin
     write_line(device / "hca_type", "fabemu");
     write_line(device / "board_id", "fabemu");
     write_line(device / "device/modalias", "rdma_device:Nrxe");  // has libibverbs pick the rxe provider
-    write_port(device / "ports/1", adapter);
+    const std::string netdev = fmt::format("{}{}", abi::kNetdevPrefix, index);
+    write_line(device / "device/net" / netdev / "dev_port", "0");
+    write_port(device / "ports/1", adapter, netdev);
 
     const std::string node = fmt::format("uverbs{}", index);
     const fs::path verbs = root / "sys/class/infiniband_verbs" / node;
@@ -94,6 +98,9 @@ void write_device(const fs::path& root, const Adapter& adapter, const std::strin
 HostTree::HostTree(const fs::path& lab_folder, const Fabric& fabric, const Host& host) {
     const fs::path root = lab_folder / abi::kHostsFolder / host.name;
     write_line(root / "sys/class/infiniband_verbs/abi_version", "{}", IB_USER_VERBS_ABI_VERSION);
+    write_line(root / "sys/class/misc/rdma_cm/abi_version", "{}", RDMA_USER_CM_ABI_VERSION);
+    write_line(root / "sys/class/misc/rdma_cm/dev", "{}:{}", abi::kMiscMajor, abi::kRdmaCmMinor);
+    write_file(root / "dev/infiniband/rdma_cm", "");
     for (size_t index = 0; index < host.adapters.size(); ++index) {
         const NodeIndex node = host.adapters[index];
         write_device(root, fabric.adapter(node), host.name, fabric.graph()[node].device, index);
