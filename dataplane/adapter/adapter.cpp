@@ -2,12 +2,14 @@
 #include "dataplane/adapter/adapter.h"
 
 #include <algorithm>
+#include <cerrno>
+
+#include "dataplane/adapter/subnet_client.h"
 
 namespace fabemu {
 namespace {
 
 constexpr uint32_t kFirstQpn = 0x10;
-constexpr uint32_t kMulticastQpn = 0xFF'FFFF;
 
 // An adapter that cannot send must not pile up CNPs without end.
 constexpr size_t kMostWaitingNotifications = 4096;
@@ -30,15 +32,37 @@ std::vector<NamedCounter> TransportCounters::named() const {
             {"rx_delayed_packets", rx_delayed_packets}};
 }
 
+Adapter::Adapter(Engine& engine, NodeIdentity identity, bool goes_back_to_0)
+    : Node(engine, std::move(identity)), goes_back_to_0_(goes_back_to_0) {}
+
+Adapter::~Adapter() = default;
+
+SubnetClient& Adapter::subnet() {
+    if (!subnet_) subnet_ = std::make_unique<SubnetClient>(*this);
+    return *subnet_;
+}
+
 QueuePair* Adapter::create_queue_pair(wire::Service service, const ProtectionDomain& domain, QueuePairOwner& owner) {
     if (queue_pairs_.size() == kMaxQueuePairs) return nullptr;
     // Numbers come round again as late as possible, so that stray packets find nobody.
     do {
         const uint32_t next = raw(last_qpn_) + 1;
-        last_qpn_ = Qpn{next >= kFirstQpn && next < kMulticastQpn ? next : kFirstQpn};
+        last_qpn_ = Qpn{next >= kFirstQpn && next < raw(Qpn::multicast) ? next : kFirstQpn};
     } while (queue_pairs_.contains(last_qpn_));
 
     return (queue_pairs_[last_qpn_] = make_queue_pair(service, {*this, last_qpn_, domain, owner})).get();
+}
+
+void Adapter::destroy_queue_pair(Qpn number) {
+    groups_.detach_from_all(number);
+    queue_pairs_.erase(number);
+}
+
+int Adapter::attach_to_group(Qpn number, const Gid& group, Lid lid) {
+    const auto found = queue_pairs_.find(number);
+    if (found == queue_pairs_.end() || found->second->service() != wire::Service::ud) return EINVAL;
+    if (!is_group(group) || !(is_ethernet() || is_multicast(lid))) return EINVAL;
+    return groups_.attach(number, group, lid);
 }
 
 std::vector<const QueuePair*> Adapter::queue_pairs() const {
@@ -110,7 +134,7 @@ void Adapter::deliver(Packet& packet) {
 
 std::optional<Drop> Adapter::hand_to_queue_pair(Packet& packet) {
     const wire::Headers& headers = packet.headers;
-    if (const auto reason = refuses_to_receive(headers)) return reason;
+    if (const auto reason = refuses_to_receive(headers)) return is_for_group(headers) ? hand_to_group(packet) : reason;
     if ((headers.bth.pkey | 0x8000) != kDefaultPkey) return Drop::wrong_pkey;  // the top bit is membership
     const auto found = queue_pairs_.find(headers.bth.destination);
     QueuePair* qp = found != queue_pairs_.end() ? found->second.get() : nullptr;
@@ -124,6 +148,35 @@ std::optional<Drop> Adapter::hand_to_queue_pair(Packet& packet) {
     const auto reason = qp->receive(packet);
     if (headers.met_congestion() && reason != Drop::wrong_peer) notify_source(*qp, headers);
     return reason;
+}
+
+bool Adapter::is_for_group(const wire::Headers& headers) const {
+    return headers.grh && is_group(headers.grh->destination) && (is_ethernet() || is_multicast(headers.lrh.dlid));
+}
+
+// A mark on a multicast packet is not answered, or one slow member would hold up all the others.
+std::optional<Drop> Adapter::hand_to_group(const Packet& packet) {
+    const wire::Headers& headers = packet.headers;
+    if ((headers.bth.pkey | 0x8000) != kDefaultPkey) return Drop::wrong_pkey;
+    const std::vector<Qpn> attached = groups_.attached_to(headers.grh->destination);
+    const bool is_datagram = wire::service_of(headers.bth.opcode) == wire::Service::ud;
+    if (attached.empty() || !is_datagram || headers.bth.destination != Qpn::multicast) return Drop::no_queue_pair;
+    for (const Qpn number : attached) {
+        const auto found = queue_pairs_.find(number);
+        if (found == queue_pairs_.end()) continue;  // an owner may have destroyed it at a completion
+        QueuePair& qp = *found->second;
+        const auto reason = qp.receives() ? qp.receive(*engine().copy(packet)) : Drop::queue_pair_not_ready;
+        if (reason) port_->count_drop(*reason);
+    }
+    return std::nullopt;
+}
+
+// A switch never sends a copy back by the port that the packet came from.
+void Adapter::loop_back_to_group(const Packet& packet) {
+    if (!is_for_group(packet.headers) || groups_.attached_to(packet.headers.grh->destination).empty()) return;
+    ++adopted_count_;
+    lanes_[kLoopbackLane].adopted.push(*engine().copy(packet).release());
+    busy_lanes_ |= mask_of(kLoopbackLane);
 }
 
 void Adapter::notify_source(const QueuePair& qp, const wire::Headers& marked) {
@@ -191,6 +244,8 @@ void Adapter::prepare(unsigned index) {
         loopback_timer_.set(now() + port_->time_to_send(lane.next->frame_size));
     } else if (const auto reason = refuses_to_send(*lane.next)) {
         return port_->discard(std::move(lane.next), *reason);
+    } else if (lane.next->headers.bth.destination == Qpn::multicast) [[unlikely]] {
+        loop_back_to_group(*lane.next);
     }
     prepared_lanes_ |= bit;
 }

@@ -6,10 +6,13 @@
 #include <unordered_map>
 
 #include "dataplane/adapter/general_services.h"
+#include "dataplane/adapter/group_table.h"
 #include "dataplane/adapter/queue_pair.h"
 #include "dataplane/engine/port.h"
 
 namespace fabemu {
+
+class SubnetClient;
 
 /// Under the names that operators know from hardware.
 struct TransportCounters {
@@ -46,6 +49,10 @@ public:
 class Adapter : public Node {
 public:
     static constexpr uint32_t kMaxQueuePairs = 1U << 16;
+    static constexpr uint32_t kMaxGroups = GroupTable::kMaxGroups;
+    static constexpr uint32_t kMaxQueuePairsInGroup = GroupTable::kMaxQueuePairsInGroup;
+
+    ~Adapter() override;
 
     [[nodiscard]] PortNumber port_count() const final { return 1; }
     Port& port(PortNumber /*number*/) final { return *port_; }
@@ -67,17 +74,27 @@ public:
     [[nodiscard]] virtual ibv_ah_attr sender_of(const wire::Headers& headers) const = 0;
 
     GeneralServices& services() { return services_; }
+    SubnetClient& subnet();
+    GroupTable& groups() { return groups_; }
     RegionTable& regions() { return regions_; }
     TransportCounters& counters() { return counters_; }
     [[nodiscard]] const TransportCounters& counters() const { return counters_; }
 
     /// Null if the adapter has as many as it can hold. The domain and the owner must outlive the queue pair.
     QueuePair* create_queue_pair(wire::Service service, const ProtectionDomain& domain, QueuePairOwner& owner);
-    void destroy_queue_pair(Qpn number) { queue_pairs_.erase(number); }
+    void destroy_queue_pair(Qpn number);
     [[nodiscard]] size_t queue_pair_count() const { return queue_pairs_.size(); }
 
     /// In the order of their numbers.
     [[nodiscard]] std::vector<const QueuePair*> queue_pairs() const;
+
+    /// Whether a GID can name a multicast group on this kind of fabric.
+    [[nodiscard]] bool is_group(const Gid& gid) const { return is_multicast(gid) && (is_ethernet() || !is_ipv4(gid)); }
+
+    // As ibv_attach_mcast and ibv_detach_mcast: 0 or the kernel's errno. On InfiniBand these do not join the group.
+    int attach_to_group(Qpn number, const Gid& group, Lid lid);
+    int detach_from_group(Qpn number, const Gid& group, Lid lid) { return groups_.detach(number, group, lid); }
+    [[nodiscard]] bool is_attached(Qpn number) const { return groups_.is_attached(number); }
 
     /// Watchers are told in the order in which they were added.
     void add_watcher(PortWatcher& watcher) { watchers_.push_back(&watcher); }
@@ -125,8 +142,7 @@ protected:
         Time least_gap;  ///< between two for the same queue pair
     };
 
-    Adapter(Engine& engine, NodeIdentity identity, bool goes_back_to_0)
-        : Node(engine, std::move(identity)), goes_back_to_0_(goes_back_to_0) {}
+    Adapter(Engine& engine, NodeIdentity identity, bool goes_back_to_0);
 
     void attach(Port& port) { port_ = &port; }
 
@@ -183,6 +199,9 @@ private:
     virtual void on_drained(const Packet& packet) = 0;
 
     std::optional<Drop> hand_to_queue_pair(Packet& packet);
+    [[nodiscard]] bool is_for_group(const wire::Headers& headers) const;
+    std::optional<Drop> hand_to_group(const Packet& packet);
+    void loop_back_to_group(const Packet& packet);
     void notify_source(const QueuePair& qp, const wire::Headers& marked);
     void drain();
     void set_drain_timer();
@@ -203,6 +222,8 @@ private:
     Timer loopback_timer_{*this, kLoopback};
     Timer drain_timer_{*this, kDrain};
     GeneralServices services_{*this, kServices};
+    std::unique_ptr<SubnetClient> subnet_;  // once it has been asked for
+    GroupTable groups_;
     Qpn last_qpn_{};
     std::unordered_map<Qpn, std::unique_ptr<QueuePair>> queue_pairs_;
     std::unordered_map<uint64_t, Time> next_notification_;  // by the source's address and queue pair

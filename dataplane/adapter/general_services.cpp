@@ -50,8 +50,11 @@ std::optional<Drop> GeneralServices::receive(const Packet& packet) {
     if (packet.bytes().size() != wire::kMadSize) return Drop::bad_smp;
     wire::Mad mad;
     std::copy_n(packet.bytes().begin(), mad.size(), mad.begin());
-    const auto agent = agents_.find(wire::get<uint8_t>(mad, wire::smp::kClass));
-    if (agent == agents_.end()) return Drop::no_receive;
+    const auto management_class = wire::get<uint8_t>(mad, wire::smp::kClass);
+    const bool is_response = (wire::get(mad, wire::smp::kMethod) & UMAD_METHOD_RESP_MASK) != 0;
+    const auto& takers = is_response && clients_.contains(management_class) ? clients_ : agents_;
+    const auto agent = takers.find(management_class);
+    if (agent == takers.end()) return Drop::no_receive;
     agent->second({mad, headers, adapter_.sender_of(headers)});
     return std::nullopt;
 }

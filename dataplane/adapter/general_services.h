@@ -52,6 +52,9 @@ public:
     /// A management class has one agent. An empty function removes it.
     void set_agent(uint8_t management_class, Agent agent);
 
+    /// Takes the responses of a class, so that its agent has only the requests.
+    void set_client(uint8_t management_class, Agent client) { clients_[management_class] = std::move(client); }
+
     /// Like any datagram it may be lost. Nothing is delivered before this has returned, even to this adapter.
     void send(const ibv_ah_attr& to, const wire::Mad& mad, Qpn destination = kNumber);
 
@@ -62,6 +65,7 @@ public:
 private:
     Adapter& adapter_;
     std::map<uint8_t, Agent> agents_;
+    std::map<uint8_t, Agent> clients_;
     std::multimap<Time, Alarm*> alarms_;
     Timer timer_;
     uint32_t psn_ = 0;

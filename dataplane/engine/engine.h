@@ -37,6 +37,12 @@ public:
     /// Runs all events of the next moment that has any. False if there is none.
     bool step();
 
+    /// False between two runs, which is when the fabric may be changed from outside.
+    [[nodiscard]] bool running() const { return running_; }
+
+    /// With a payload of its own.
+    PacketPtr copy(const Packet& packet);
+
     PacketPool& packets() { return packets_; }
     [[nodiscard]] const PacketPool& packets() const { return packets_; }
     BufferPool& buffers() { return buffers_; }
@@ -47,6 +53,7 @@ private:
     std::vector<Node*> nodes_;
     Time now_{};
     Time last_work_{};
+    bool running_ = false;
     WheelScheduler events_;
 };
 

@@ -1,20 +1,30 @@
-// A switch's linear forwarding table: an output port for each LID.
+// A switch's forwarding tables: an output port for each unicast LID, and a set of them for each multicast LID.
 #pragma once
 
+#include <bitset>
 #include <vector>
 
 #include "dataplane/wire/identifiers.h"
 
 namespace fabemu {
 
+using PortSet = std::bitset<kNoPort + 1>;
+
 struct ForwardingTable {
     static constexpr size_t kCapacity = size_t{raw(Lid::last_unicast)} + 1;
+    static constexpr size_t kMulticastCapacity = raw(Lid::permissive) - raw(Lid::first_multicast);
 
     std::vector<PortNumber> ports;  ///< as far as it has been written
     Lid top = Lid::none;
+    std::vector<PortSet> groups;  ///< from the first multicast LID, as far as it has been written
 
     [[nodiscard]] PortNumber lookup(Lid lid) const {
         return lid <= top && raw(lid) < ports.size() ? ports[raw(lid)] : kNoPort;
+    }
+
+    [[nodiscard]] PortSet lookup_group(Lid lid) const {
+        const size_t index = raw(lid) - raw(Lid::first_multicast);
+        return index < groups.size() ? groups[index] : PortSet();
     }
 };
 

@@ -51,6 +51,7 @@ ManagementAgent::Status ManagementAgent::dispatch(uint16_t attribute, const Requ
         case UMAD_SM_ATTR_SWITCH_INFO: return switch_info(request);
         case UMAD_SM_ATTR_PORT_INFO: return port_info(request);
         case UMAD_SM_ATTR_LINEAR_FT: return forwarding_block(request);
+        case UMAD_SM_ATTR_MCAST_FT: return multicast_block(request);
         case UMAD_SM_ATTR_SLVL_TABLE: return sl_to_vl(request);
         case UMAD_SM_ATTR_VL_ARB_TABLE: return vl_arbitration(request);
         default: return kUnsupported;
@@ -94,6 +95,7 @@ ManagementAgent::Status ManagementAgent::switch_info(const Request& request) {
     if (request.is_set && !refused) table_->top = top;
     clear(request.data);
     set(request.data, field::kLinearCap, ForwardingTable::kCapacity);
+    set(request.data, field::kMulticastCap, ForwardingTable::kMulticastCapacity);
     set(request.data, field::kLinearTop, table_->top);
     set(request.data, field::kOptimizedSlToVl, 1);
     return refused ? kInvalid : kOk;
@@ -188,6 +190,27 @@ ManagementAgent::Status ManagementAgent::forwarding_block(const Request& request
     }
     for (size_t i = 0; i < request.data.size(); ++i)
         request.data[i] = first < ports.size() ? ports[first + i] : kNoPort;
+    return kOk;
+}
+
+ManagementAgent::Status ManagementAgent::multicast_block(const Request& request) {
+    namespace field = wire::multicast_block;
+    if (table_ == nullptr) return kUnsupported;
+    const size_t first = (request.modifier & field::kNumberMask) * field::kLids;
+    const unsigned first_port = (request.modifier >> field::kPositionShift) * field::kPorts;
+    if (first_port > node_.port_count()) return kInvalid;
+    std::vector<PortSet>& groups = table_->groups;
+    if (request.is_set) groups.resize(std::max(groups.size(), first + field::kLids));
+    for (unsigned entry = 0; entry < field::kLids; ++entry) {
+        const auto wanted = get<unsigned>(request.data, field::mask(entry));
+        unsigned mask = 0;
+        for (unsigned bit = 0; first < groups.size() && bit < field::kPorts; ++bit) {
+            const unsigned port = first_port + bit;
+            if (request.is_set) groups[first + entry][port] = (wanted >> bit & 1) != 0 && port <= node_.port_count();
+            if (groups[first + entry][port]) mask |= 1U << bit;
+        }
+        set(request.data, field::mask(entry), mask);
+    }
     return kOk;
 }
 

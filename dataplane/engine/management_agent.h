@@ -38,6 +38,7 @@ private:
     Status switch_info(const Request& request);
     Status port_info(const Request& request);
     Status forwarding_block(const Request& request);
+    Status multicast_block(const Request& request);
     Status sl_to_vl(const Request& request);
     Status vl_arbitration(const Request& request);
 

@@ -23,6 +23,7 @@ struct Packet {
     Vl ingress_vl = 0;
     PortNumber egress = 0;  ///< once a switch has chosen it
     bool corrupted = false;
+    uint32_t share = 0;  ///< not 0 if a switch has made copies of it, which hold its room in the buffer together
     wire::Headers headers;
     Buffer payload;  ///< empty when only the length matters
     PacketPool* pool = nullptr;
@@ -59,6 +60,7 @@ public:
         packet->headers = {};
         packet->ingress = 0;
         packet->corrupted = false;
+        packet->share = 0;
         packet->pool = this;
         return PacketPtr(packet);
     }

@@ -152,6 +152,7 @@ protected:
         ++counters_.rcv_packets;
         counters_.rcv_bytes += packet.frame_size;
         packet.ingress = number_;
+        packet.share = 0;
         return true;
     }
 

@@ -12,9 +12,11 @@ const Mac& mac_of(const Port& port) {
 
 /// A router puts the MACs of each link into a frame. One that is only bridged keeps those of its two adapters.
 wire::MacPair macs_on(const Port& from, const wire::Headers& headers) {
-    if (wire::is_routable(headers)) return {mac_of(from), mac_of(*from.peer())};
-    return {make_mac(false, raw(station_of(headers.grh->source))),
-            make_mac(false, raw(station_of(headers.grh->destination)))};
+    const Gid& to = headers.grh->destination;
+    const bool routed = wire::is_routable(headers);
+    const Mac source = routed ? mac_of(from) : make_mac(false, raw(station_of(headers.grh->source)));
+    if (is_multicast(to)) return {source, multicast_mac(to)};
+    return {source, routed ? mac_of(*from.peer()) : make_mac(false, raw(station_of(to)))};
 }
 
 }  // namespace

@@ -49,6 +49,11 @@ inline bool is_link_local(const Gid& gid) {
     return gid_form::half(gid, 0) == kLinkLocalPrefix;
 }
 
+/// In ff00::/8 or 224.0.0.0/4.
+inline bool is_multicast(const Gid& gid) {
+    return gid[0] == 0xFF || (is_ipv4(gid) && gid[12] >> 4 == 0xE);
+}
+
 /// Whose address a GID of any of the three forms is.
 inline Station station_of(const Gid& gid) {
     const uint64_t prefix = gid_form::half(gid, 0);
@@ -65,6 +70,12 @@ constexpr Mac make_mac(bool of_switch, uint32_t number) {
     Mac mac{0x02, 0xFA, static_cast<uint8_t>(of_switch ? 0xB1 : 0xB0)};
     wire::set(mac, {24, 24}, number);
     return mac;
+}
+
+/// The last 23 bits of an IPv4 group (RFC 1112), or the last 32 of an IPv6 one (RFC 2464).
+inline Mac multicast_mac(const Gid& group) {
+    if (is_ipv4(group)) return {0x01, 0x00, 0x5E, static_cast<uint8_t>(group[13] & 0x7F), group[14], group[15]};
+    return {0x33, 0x33, group[12], group[13], group[14], group[15]};
 }
 
 }  // namespace fabemu

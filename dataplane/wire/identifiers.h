@@ -10,9 +10,9 @@
 
 namespace fabemu {
 
-enum class Lid : uint16_t { none = 0, last_unicast = 0xBFFF, permissive = 0xFFFF };
+enum class Lid : uint16_t { none = 0, last_unicast = 0xBFFF, first_multicast = 0xC000, permissive = 0xFFFF };
 enum class Guid : uint64_t {};
-enum class Qpn : uint32_t { management = 0 };
+enum class Qpn : uint32_t { management = 0, multicast = 0xFF'FFFF };
 using Gid = std::array<uint8_t, 16>;
 
 /// A port's number within its node. Cables start at 1; port 0 is a switch's own management port.
@@ -36,6 +36,10 @@ constexpr uint32_t kMaxMtu = 4096;
 template <class Enum>
 constexpr std::underlying_type_t<Enum> raw(Enum value) {
     return static_cast<std::underlying_type_t<Enum>>(value);
+}
+
+constexpr bool is_multicast(Lid lid) {
+    return lid >= Lid::first_multicast && lid != Lid::permissive;
 }
 
 constexpr VlMask mask_of(Vl vl) {

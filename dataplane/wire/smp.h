@@ -59,6 +59,7 @@ constexpr Field kVendor{296, 24};
 
 namespace switch_info {
 constexpr Field kLinearCap{0, 16};
+constexpr Field kMulticastCap{32, 16};
 constexpr Field kLinearTop{48, 16};
 constexpr Field kOptimizedSlToVl{94, 2};
 }  // namespace switch_info
@@ -109,6 +110,17 @@ constexpr uint8_t vls_code(unsigned vls) {
     return code;
 }
 }  // namespace port_info
+
+// A block has a mask of 16 ports for each of 32 LIDs. The modifier says which ports, and which LIDs.
+namespace multicast_block {
+constexpr unsigned kLids = 32;
+constexpr unsigned kPorts = 16;
+constexpr unsigned kPositionShift = 28;
+constexpr uint32_t kNumberMask = 0x1FF;
+constexpr Field mask(unsigned entry) {
+    return {entry * kPorts, kPorts};
+}
+}  // namespace multicast_block
 
 namespace notice {
 constexpr Field kGeneric{0, 1};
