@@ -34,10 +34,12 @@ bool is_held_by(const Stuck& stuck, const Output& output, std::vector<Output>& w
     const Port& input = *output.port->peer();
     Switch& next = *switch_of(input);
     uint64_t held = 0;
+    std::set<uint32_t> shares;  // the copies of a multicast packet hold its room once
     for (auto it = stuck.lower_bound({&next.port(0), 0}); it != stuck.end() && &it->first.port->node() == &next; ++it) {
         const uint64_t before = held;
         next.for_each_waiting(it->first.port->number(), it->first.lane, [&](const Packet& packet) {
-            if (packet.ingress == input.number() && packet.ingress_vl == output.lane) held += input.room_for(packet);
+            if (packet.ingress != input.number() || packet.ingress_vl != output.lane) return;
+            if (packet.share == 0 || shares.insert(packet.share).second) held += input.room_for(packet);
         });
         if (held != before) waits_for.push_back(it->first);
     }

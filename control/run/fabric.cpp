@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "control/insight/design_checks.h"
+#include "control/sm/group_controller.h"
 #include "control/sm/route_controller.h"
 #include "control/topology/input_error.h"
 
@@ -30,6 +31,8 @@ Fabric::Fabric(const Scenario& scenario, BufferPool& buffers) : scenario_(scenar
         mixed_mtus_ = mixed_mtus_ || link.spec.mtu != graph().links().front().spec.mtu;
     }
 }
+
+Fabric::~Fabric() = default;
 
 void Fabric::build_infiniband() {
     const IbSettings& ib = scenario_.ib;
@@ -70,9 +73,12 @@ void Fabric::build_ethernet() {
                                            roce.dcqcn && !without_ecn.contains(index), roce.priorities, roce.adapters};
             auto made = std::make_unique<RoceAdapter>(engine_, identity, parts);
             made->set_neighbours(neighbours_of(graph(), index));
+            made->groups().set_watcher(
+                [this, index](const Gid& group, bool listens) { on_listener_change(group, index, listens); });
             nodes_.adapters.push_back(std::move(made));
         }
     }
+    groups_ = std::make_unique<GroupController>(graph(), roce.routing, roce_switches());
 }
 
 void Fabric::bring_up() {
@@ -138,12 +144,28 @@ void Fabric::note_link_change() {
     if (is_ethernet()) converges_at_ = std::min(converges_at_, engine_.now() + scenario_.roce.reconvergence);
 }
 
-void Fabric::converge() {
-    converges_at_ = kNever;
+std::vector<RoceSwitch*> Fabric::roce_switches() const {
     std::vector<RoceSwitch*> switches;
     switches.reserve(nodes_.switches.size());
     for (const auto& each : nodes_.switches) switches.push_back(static_cast<RoceSwitch*>(each.get()));
-    program_routes(graph(), scenario_.roce.routing, switches);
+    return switches;
+}
+
+void Fabric::converge() {
+    converges_at_ = kNever;
+    program_routes(graph(), scenario_.roce.routing, roce_switches());
+    groups_->note_link_change();
+    route_groups();
+}
+
+// A program's command comes between events, and makes a barrier of its own as a fault does.
+void Fabric::on_listener_change(const Gid& group, NodeIndex adapter, bool listens) {
+    groups_->set_listener(group, adapter, listens);
+    if (!engine_.running()) route_groups();
+}
+
+void Fabric::route_groups() {
+    if (groups_) groups_->program();
 }
 
 Time Fabric::longest_pause() const {

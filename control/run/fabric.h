@@ -7,10 +7,14 @@
 
 namespace fabemu {
 
+class GroupController;
+class RoceSwitch;
+
 class Fabric {
 public:
     /// The scenario and the pool must outlive the fabric.
     Fabric(const Scenario& scenario, BufferPool& buffers);
+    ~Fabric();
 
     /// Trains the links and, if there is a manager, runs the engine until every port is active.
     /// Throws InputError if the fabric is in pieces, or the manager cannot get there.
@@ -47,6 +51,9 @@ public:
     [[nodiscard]] Time converges_at() const { return converges_at_; }
     void converge();
 
+    /// At a barrier: brings the multicast trees of an Ethernet fabric up to date with their members.
+    void route_groups();
+
     /// How long after the last packet has stopped a pause may still run out, and set things going again.
     [[nodiscard]] Time longest_pause() const;
 
@@ -59,6 +66,8 @@ private:
     void build_infiniband();
     void build_ethernet();
 
+    [[nodiscard]] std::vector<RoceSwitch*> roce_switches() const;
+    void on_listener_change(const Gid& group, NodeIndex adapter, bool listens);
     void note_link_change();
     [[nodiscard]] uint32_t least_mtu(NodeIndex from, NodeIndex to) const;
 
@@ -66,7 +75,8 @@ private:
     Engine engine_;
     FabricState nodes_;
     std::unique_ptr<SubnetManager> manager_;
-    std::map<Endpoint, unsigned> cuts_;  // by a link's lesser end
+    std::unique_ptr<GroupController> groups_;  // on Ethernet
+    std::map<Endpoint, unsigned> cuts_;        // by a link's lesser end
     Time converges_at_ = kNever;
     bool mixed_mtus_ = false;
 };

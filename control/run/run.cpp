@@ -102,6 +102,7 @@ void Run::at_barrier() {
 
     lookout_.look(now() - zero_, fabric_.engine().packets().in_use() != 0, moved);
     if (faults_.next_change() <= now()) faults_.act();
+    fabric_.route_groups();
 
     if (!options_.ends) return;
     const bool has_apps = !scenario_.apps.empty();

@@ -11,18 +11,19 @@ namespace {
 using wire::get;
 using wire::smp::Data;
 
-constexpr uint8_t kSubnetTimeout = 18;  // about a second
-
 }  // namespace
 
 SubnetManager::SubnetManager(IbAdapter& adapter, const SubnetPolicy& policy)
     : policy_(policy),
       window_(
-          adapter, [this](bool drained) { return refill(drained); }, [this] { on_subnet_change(); }) {}
+          adapter, [this](bool drained) { return refill(drained); }, [this] { on_subnet_change(); }),
+      administrator_(adapter, subnet_, groups_, [this] { on_groups_changed(); }) {}
 
 void SubnetManager::sweep() {
     if (sweeping()) return;
+    window_.abandon();
     phase_ = Phase::discover;
+    only_groups_ = false;
     window_.failures().clear();
     discovery_.emplace(window_);
     window_.pump();
@@ -31,9 +32,17 @@ void SubnetManager::sweep() {
 // A sweep that is under way has a stale map, and would wait long for answers over a link that has gone.
 void SubnetManager::on_subnet_change() {
     if (window_.sent() == 0) return;
-    window_.abandon();
     phase_ = Phase::idle;
     sweep();
+}
+
+// After a failure the map cannot be trusted.
+void SubnetManager::on_groups_changed() {
+    if (phase_ != Phase::idle) return;
+    if (!window_.failures().empty()) return sweep();
+    only_groups_ = true;
+    enter(Phase::prune);
+    window_.pump();
 }
 
 bool SubnetManager::refill(bool drained) {
@@ -44,33 +53,50 @@ bool SubnetManager::refill(bool drained) {
         }
         if (!drained) return false;
         if (phase_ == Phase::discover) plan();
-        phase_ = window_.failures().empty() ? static_cast<Phase>(raw(phase_) + 1) : Phase::idle;
-        next_node_ = 0;
+        const bool over = !window_.failures().empty() || (only_groups_ && phase_ == Phase::graft);
+        enter(over ? Phase::idle : static_cast<Phase>(raw(phase_) + 1));
     }
-    routes_.ports = {};
-    subnet_.contacts = {};
     return false;
 }
 
+void SubnetManager::enter(Phase phase) {
+    phase_ = phase;
+    next_node_ = 0;
+    if (phase_ == Phase::idle) {
+        const bool succeeded = window_.failures().empty();
+        administrator_.on_trees_programmed(succeeded);
+        only_groups_ = succeeded && groups_.have_changed();
+        if (only_groups_) phase_ = Phase::prune;
+    }
+    if (phase_ == Phase::prune) {
+        multicast_.plan();
+        administrator_.on_trees_planned();
+    }
+}
+
 void SubnetManager::plan() {
-    subnet_ = discovery_->finish();
+    static_cast<Subnet&>(subnet_) = discovery_->finish();
+    multicast_.start_afresh();
     discovery_.reset();
     const Graph& graph = subnet_.graph;
     // What was a fat tree need not be one without some of its links, and must be routed all the same.
-    const bool was_fat_tree = !lids_.empty() && policy_.routing == RoutingEngine::ftree;
+    const bool was_fat_tree = !subnet_.lids.empty() && policy_.routing == RoutingEngine::ftree;
     try {
         for (NodeIndex node = 0; node < graph.size(); ++node)
-            lids_.emplace(graph[node].guid, static_cast<Lid>(lids_.size() + 1));
-        if (lids_.size() > raw(Lid::last_unicast)) throw InputError("the subnet has more nodes than LIDs");
-        by_lid_.assign(lids_.size() + 1, std::nullopt);
-        for (NodeIndex node = 0; node < graph.size(); ++node) by_lid_[raw(lid_of(node))] = node;
-        routes_ = route(graph, was_fat_tree ? RoutingEngine::automatic : policy_.routing);
+            subnet_.lids.emplace(graph[node].guid, static_cast<Lid>(subnet_.lids.size() + 1));
+        if (subnet_.lids.size() > raw(Lid::last_unicast)) throw InputError("the subnet has more nodes than LIDs");
+        subnet_.by_lid.assign(subnet_.lids.size() + 1, std::nullopt);
+        for (NodeIndex node = 0; node < graph.size(); ++node) subnet_.by_lid[raw(subnet_.lid_of(node))] = node;
+        subnet_.routes = route(graph, was_fat_tree ? RoutingEngine::automatic : policy_.routing);
     } catch (const InputError& error) {
+        subnet_.by_lid.clear();
         window_.failures().emplace_back(error.what());
     }
 }
 
 bool SubnetManager::visit(NodeIndex node) {
+    if (phase_ == Phase::prune) return multicast_.prune(node);
+    if (phase_ == Phase::graft) return multicast_.graft(node);
     if (phase_ != Phase::configure)
         return step_ports(node, phase_ == Phase::arm ? PortState::armed : PortState::active);
     configure_ports(node);
@@ -104,8 +130,8 @@ void SubnetManager::configure_ports(NodeIndex node) {
         if (found.is_switch && port != 0) {
             wire::set(info, field::kHoqLife, policy_.hoq_life);
         } else {
-            wire::set(info, field::kLid, lid_of(node));
-            wire::set(info, field::kSmLid, lid_of(subnet_.manager));
+            wire::set(info, field::kLid, subnet_.lid_of(node));
+            wire::set(info, field::kSmLid, subnet_.lid_of(subnet_.manager));
             wire::set(info, field::kGidPrefix, kLinkLocalPrefix);
             wire::set(info, field::kSubnetTimeout, kSubnetTimeout);
         }
@@ -134,11 +160,12 @@ void SubnetManager::configure_lanes(NodeIndex node, PortNumber port) {
 
 void SubnetManager::configure_forwarding(NodeIndex node) {
     const Graph& graph = subnet_.graph;
-    const size_t top = lids_.size();
+    const size_t top = subnet_.lids.size();
     Data block{};
     for (size_t first = 0; first <= top; first += block.size()) {
         for (size_t lid = first; lid < first + block.size(); ++lid) {
-            block[lid - first] = lid <= top && by_lid_[lid] ? routes_.port(graph[node], *by_lid_[lid]) : kNoPort;
+            block[lid - first] =
+                lid <= top && subnet_.by_lid[lid] ? subnet_.routes.port(graph[node], *subnet_.by_lid[lid]) : kNoPort;
         }
         set(node, UMAD_SM_ATTR_LINEAR_FT, static_cast<uint32_t>(first / block.size()), block);
     }

@@ -1,7 +1,8 @@
 // The embedded subnet manager. It has one adapter's QP0, and no other view of the fabric or hold on it.
 #pragma once
 
-#include "control/sm/discovery.h"
+#include "control/sm/multicast_tables.h"
+#include "control/sm/subnet_administrator.h"
 #include "control/sm/subnet_policy.h"
 
 namespace fabemu {
@@ -14,22 +15,24 @@ public:
     /// Does nothing while a sweep is under way. After the first, each change of a link starts one too.
     void sweep();
 
-    [[nodiscard]] bool sweeping() const { return phase_ != Phase::idle; }
+    [[nodiscard]] bool sweeping() const { return phase_ != Phase::idle && !only_groups_; }
 
     // Of the last sweep.
     [[nodiscard]] const Graph& discovered() const { return subnet_.graph; }
-    [[nodiscard]] RoutingEngine routing() const { return routes_.engine; }
+    [[nodiscard]] RoutingEngine routing() const { return subnet_.routes.engine; }
     [[nodiscard]] const std::vector<std::string>& failures() { return window_.failures(); }
 
     [[nodiscard]] uint64_t smps_sent() const { return window_.sent(); }
 
 private:
     // Every node is through one phase before any starts the next, so no port is active before all routes are there.
-    enum class Phase : uint8_t { discover, configure, arm, activate, idle };
+    // A change of multicast members alone needs only `prune` and `graft`.
+    enum class Phase : uint8_t { discover, configure, prune, graft, arm, activate, idle };
 
     void on_subnet_change();
+    void on_groups_changed();
     bool refill(bool drained);
-    [[nodiscard]] Lid lid_of(NodeIndex node) const { return lids_.at(subnet_.graph[node].guid); }
+    void enter(Phase phase);
     void plan();
     bool visit(NodeIndex node);
     void configure_ports(NodeIndex node);
@@ -43,12 +46,13 @@ private:
     SubnetPolicy policy_;
     SmpWindow window_;
     Phase phase_ = Phase::idle;
+    bool only_groups_ = false;
     NodeIndex next_node_ = 0;
     std::optional<Discovery> discovery_;
-    Subnet subnet_;
-    Routes routes_;
-    std::unordered_map<Guid, Lid> lids_;  // a node keeps its LID however long it is away
-    std::vector<std::optional<NodeIndex>> by_lid_;
+    SubnetMap subnet_;
+    MulticastGroups groups_{subnet_};
+    MulticastTables multicast_{subnet_, groups_, window_};
+    SubnetAdministrator administrator_;
 };
 
 }  // namespace fabemu

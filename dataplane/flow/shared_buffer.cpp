@@ -51,7 +51,7 @@ bool SharedBuffer::admit_lossless(EthernetPort& input, Vl priority, uint32_t siz
 }
 
 bool SharedBuffer::admit_lossy(EthernetPort& input, Vl priority, uint32_t size, uint64_t queued) {
-    if (used_ + size > size_ || queued > share_of_free(settings_.lossy_alpha)) return false;
+    if (used_ + size > size_ || lossy_queue_is_full(queued)) return false;
     input.account(priority).shared += size;
     used_ += size;
     return true;

@@ -35,6 +35,10 @@ public:
     /// `queued` is the length of the queue that the packet is to join.
     bool admit_lossy(EthernetPort& input, Vl priority, uint32_t size, uint64_t queued);
 
+    [[nodiscard]] bool lossy_queue_is_full(uint64_t queued) const {
+        return queued > share_of_free(settings_.lossy_alpha);
+    }
+
     /// XON is considered only here, as a priority's own packets leave.
     void release(EthernetPort& input, Vl priority, uint32_t size);
 

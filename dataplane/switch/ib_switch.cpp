@@ -123,7 +123,10 @@ void IbSwitch::forward(PacketPtr packet) {
 
     const PortNumber input = packet->ingress;
     const PortNumber output = lookup(packet->headers.lrh.dlid);
-    if (output > port_count()) return discard(std::move(packet), input, Drop::no_route);
+    if (output > port_count()) {
+        if (is_multicast(packet->headers.lrh.dlid)) return replicate(std::move(packet));
+        return discard(std::move(packet), input, Drop::no_route);
+    }
     if (output == input) return discard(std::move(packet), input, Drop::route_reflects);
     if (output == 0) return discard(std::move(packet), input, Drop::no_queue_pair);
 
@@ -131,10 +134,30 @@ void IbSwitch::forward(PacketPtr packet) {
     const Vl vl = out.settings().lanes_from(input)[packet->headers.lrh.sl];
     if (const auto reason = out.refuses(*packet, vl)) return discard(std::move(packet), output, *reason);
 
-    if (waits_for_tail(packet, out)) return;
+    if (!waits_for_tail(packet, out)) enqueue(output, vl, std::move(packet));
+}
 
+void IbSwitch::replicate(PacketPtr packet) {
+    const PortNumber input = packet->ingress;
+    const PortSet ports = table_.lookup_group(packet->headers.lrh.dlid);
+    if (ports.none()) return discard(std::move(packet), input, Drop::no_route);
+    std::vector<PortNumber> outputs;
+    for (PortNumber number = 1; number <= port_count(); ++number) {
+        if (ports[number] && number != input) outputs.push_back(number);
+    }
+    if (outputs.empty()) return release(Occupancy::of(*packet));  // the sender is the only member
+    if (waits_for_tail(packet, fastest_of(outputs))) return;
+
+    copy_to(outputs, std::move(packet), [&](PortNumber output, PacketPtr copy) {
+        const Vl vl = port(output).settings().lanes_from(input)[copy->headers.lrh.sl];
+        if (const auto reason = port(output).refuses(*copy, vl)) return discard(std::move(copy), output, *reason);
+        enqueue(output, vl, std::move(copy));
+    });
+}
+
+[[gnu::always_inline]] inline void IbSwitch::enqueue(PortNumber output, Vl vl, PacketPtr packet) {
     const Occupancy held = Occupancy::of(*packet);
-    if (queues_.waiting(output) == 0 && out.send_at_once(vl, packet)) {
+    if (queues_.waiting(output) == 0 && port(output).send_at_once(vl, packet)) {
         leaving_[output] = held;
         return;
     }
@@ -170,7 +193,7 @@ void IbSwitch::discard(PacketPtr packet, PortNumber counted_at, Drop reason) {
 }
 
 void IbSwitch::release(Occupancy held) {
-    if (held.blocks == 0) return;
+    if (held.blocks == 0 || !frees_room(held.share)) return;
     port(held.input).release(held.vl, held.blocks);
     serve(held.input);
 }

@@ -52,8 +52,11 @@ private:
         PortNumber input = 0;
         Vl vl = 0;
         uint16_t blocks = 0;
+        uint32_t share = 0;
 
-        static Occupancy of(const Packet& packet) { return {packet.ingress, packet.ingress_vl, packet.blocks()}; }
+        static Occupancy of(const Packet& packet) {
+            return {packet.ingress, packet.ingress_vl, packet.blocks(), packet.share};
+        }
     };
     struct Marker {
         FecnMarking settings;
@@ -64,6 +67,8 @@ private:
     [[nodiscard]] PortNumber lookup(Lid lid) const;
     void on_arrival(PortNumber input, PacketPtr packet);
     void forward(PacketPtr packet);
+    void replicate(PacketPtr packet);
+    void enqueue(PortNumber output, Vl vl, PacketPtr packet);
     void forward_management(PacketPtr packet);
     void consider_marking(Packet& packet, PortNumber output, Vl vl);
     void discard(PacketPtr packet, PortNumber counted_at, Drop reason);

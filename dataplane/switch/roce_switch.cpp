@@ -62,7 +62,9 @@ void RoceSwitch::handle(const Event& event) {
     Output& output = *outputs_[number];
     switch (event.kind()) {
         case EventKind::arrival: on_arrival(number, PacketPtr(event.packet)); break;
-        case EventKind::forward: return enqueue(PacketPtr(event.packet));
+        case EventKind::forward:
+            return event.packet->egress == kNoPort ? replicate(PacketPtr(event.packet))
+                                                   : enqueue(PacketPtr(event.packet));
         case EventKind::flow_control:
             restore_quiet_queues(output);
             output.port.on_pause(event.pause);
@@ -94,6 +96,19 @@ void RoceSwitch::on_link_change(PortNumber number) {
 
 void RoceSwitch::serve(PortNumber number) {
     port(number).serve(Lanes(*this, *outputs_[number]));
+}
+
+void RoceSwitch::set_group(const Gid& group, const PortSet& ports) {
+    if (ports.any()) {
+        groups_[group] = ports;
+    } else {
+        groups_.erase(group);
+    }
+}
+
+void RoceSwitch::forget_routes() {
+    table_ = {};
+    groups_.clear();
 }
 
 std::vector<PortNumber> RoceSwitch::ways_to(uint32_t destination) const {
@@ -145,6 +160,8 @@ void RoceSwitch::on_arrival(PortNumber input, PacketPtr packet) {
     if (!in.admit(*packet)) return;
     count_misroute(raw(station_of(packet->headers.grh->destination)));
     const PortNumber number = way_of(packet->headers);
+    if (number == kNoPort && groups_.contains(packet->headers.grh->destination))
+        return on_multicast_arrival(std::move(packet));
     if (const auto reason = check_hop(packet->headers, input, number)) return in.count_drop(*reason);
 
     const Vl priority = packet->ingress_vl;
@@ -158,6 +175,54 @@ void RoceSwitch::on_arrival(PortNumber input, PacketPtr packet) {
     }
     packet->egress = number;
     if (!waits_for_tail(packet, output.port)) enqueue(std::move(packet));
+}
+
+void RoceSwitch::on_multicast_arrival(PacketPtr packet) {
+    EthernetPort& in = port(packet->ingress);
+    const std::vector<PortNumber> outputs = outputs_for_group(*packet);
+    if (wire::is_routable(packet->headers)) {
+        if (outputs.empty()) return;  // the sender is the only member
+        if (const auto reason = check_hop(packet->headers, in.number(), outputs.front())) return in.count_drop(*reason);
+    } else if (outputs.empty()) {
+        return in.count_drop(Drop::not_routable);
+    }
+
+    const Vl priority = packet->ingress_vl;
+    if (in.priorities().is_lossless(priority)) {
+        if (!buffer_.admit_lossless(in, priority, packet->frame_size))
+            return in.count_discard(priority, Drop::headroom_overflow);
+    } else if (!buffer_.admit_lossy(in, priority, packet->frame_size, 0)) {
+        return in.count_discard(priority, Drop::queue_full);
+    }
+    packet->egress = kNoPort;
+    if (!waits_for_tail(packet, fastest_of(outputs))) replicate(std::move(packet));
+}
+
+std::vector<PortNumber> RoceSwitch::outputs_for_group(const Packet& packet) const {
+    std::vector<PortNumber> outputs;
+    const auto group = groups_.find(packet.headers.grh->destination);
+    for (PortNumber number = 1; group != groups_.end() && number <= port_count(); ++number) {
+        if (!group->second[number] || number == packet.ingress) continue;
+        if (wire::is_routable(packet.headers) || faces_host(outputs_[number]->port)) outputs.push_back(number);
+    }
+    return outputs;
+}
+
+// The tree may have changed while the packet waited for its tail.
+void RoceSwitch::replicate(PacketPtr packet) {
+    const std::vector<PortNumber> outputs = outputs_for_group(*packet);
+    if (outputs.empty()) return release(Occupancy::of(*packet));
+    EthernetPort& in = port(packet->ingress);
+    const Vl priority = packet->ingress_vl;
+    copy_to(outputs, std::move(packet), [&](PortNumber number, PacketPtr copy) {
+        if (!in.priorities().is_lossless(priority) &&
+            buffer_.lossy_queue_is_full(blurred(outputs_[number]->queues[priority].bytes))) {
+            in.count_discard(priority, Drop::queue_full);
+            return release(Occupancy::of(*copy));
+        }
+        copy->egress = number;
+        enqueue(std::move(copy));
+    });
 }
 
 void RoceSwitch::enqueue(PacketPtr packet) {
@@ -216,7 +281,7 @@ void RoceSwitch::flush(Output& output, Vl priority, Drop reason) {
 }
 
 void RoceSwitch::release(Occupancy held) {
-    if (held.size == 0) return;
+    if (held.size == 0 || !frees_room(held.share)) return;
     buffer_.release(port(held.input), held.priority, held.size);
     serve(held.input);
 }

@@ -1,8 +1,10 @@
 // An Ethernet switch that routes: a shared buffer, a FIFO for each output and priority, PFC, ECN and ECMP.
 #pragma once
 
+#include <map>
 #include <memory>
 
+#include "dataplane/engine/forwarding_table.h"
 #include "dataplane/engine/intrusive_queue.h"
 #include "dataplane/engine/random.h"
 #include "dataplane/flow/shared_buffer.h"
@@ -52,7 +54,8 @@ public:
     void on_link_change(PortNumber number) override;
 
     void set_routes(EcmpTable table) { table_ = std::move(table); }
-    void forget_routes() override { table_ = {}; }
+    void set_group(const Gid& group, const PortSet& ports);
+    void forget_routes() override;
 
     [[nodiscard]] std::vector<PortNumber> ways_to(uint32_t destination) const override;
     [[nodiscard]] PortNumber way_of(const wire::Headers& headers) const override;
@@ -76,8 +79,11 @@ private:
         PortNumber input = 0;
         Vl priority = 0;
         uint16_t size = 0;
+        uint32_t share = 0;
 
-        static Occupancy of(const Packet& packet) { return {packet.ingress, packet.ingress_vl, packet.frame_size}; }
+        static Occupancy of(const Packet& packet) {
+            return {packet.ingress, packet.ingress_vl, packet.frame_size, packet.share};
+        }
     };
 
     struct Output {
@@ -98,6 +104,9 @@ private:
 
     void on_arrival(PortNumber input, PacketPtr packet);
     [[nodiscard]] std::optional<Drop> check_hop(wire::Headers& headers, PortNumber input, PortNumber output) const;
+    void on_multicast_arrival(PacketPtr packet);
+    [[nodiscard]] std::vector<PortNumber> outputs_for_group(const Packet& packet) const;
+    void replicate(PacketPtr packet);
     uint64_t blurred(uint64_t queued);
     void enqueue(PacketPtr packet);
     static PacketPtr dequeue(Output& output, Vl priority);
@@ -112,6 +121,7 @@ private:
     std::vector<std::unique_ptr<Output>> outputs_;
     SharedBuffer buffer_;
     EcmpTable table_;
+    std::map<Gid, PortSet> groups_;
     Random random_;
     uint64_t hash_salt_;  // each switch has its own, or the tiers would all split flows the same way
 };

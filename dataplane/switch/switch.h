@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "dataplane/engine/port.h"
+#include "dataplane/switch/shares.h"
 
 namespace fabemu {
 
@@ -63,6 +64,23 @@ protected:
         return true;
     }
 
+    /// Calls `send` with a copy for each of at least one output. They share the room that `packet` had.
+    void copy_to(const std::vector<PortNumber>& outputs, PacketPtr packet, auto send) {
+        packet->share = shares_.open(static_cast<uint32_t>(outputs.size()));
+        for (size_t i = 0; i + 1 < outputs.size(); ++i) send(outputs[i], engine().copy(*packet));
+        send(outputs.back(), std::move(packet));
+    }
+
+    /// Whether a packet that has left or been dropped was the last to hold its room.
+    bool frees_room(uint32_t share) { return shares_.give_up(share); }
+
+    /// Copies start together, so the fastest of their outputs decides when.
+    Port& fastest_of(const std::vector<PortNumber>& outputs) {
+        return port(*std::max_element(outputs.begin(), outputs.end(), [this](PortNumber a, PortNumber b) {
+            return port(a).link().speed.rate < port(b).link().speed.rate;
+        }));
+    }
+
     void forward_later(PacketPtr packet, Time when) {
         Event event(when, id(), EventKind::forward, packet->ingress);
         event.packet = packet.release();
@@ -72,6 +90,7 @@ protected:
 private:
     Time latency_;
     std::vector<Misroute*> misroutes_;
+    Shares shares_;
 };
 
 }  // namespace fabemu

@@ -1,0 +1,91 @@
+// The first full member makes a group, and it goes with the last.
+#include "control/sm/multicast_groups.h"
+
+#include <algorithm>
+
+namespace fabemu {
+namespace {
+
+using wire::MemberRecord;
+
+constexpr uint8_t kFull = UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER | UMAD_SA_MCM_JOIN_STATE_SEND_ONLY_FULL_MEMBER;
+constexpr uint8_t kReceiving = UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER | UMAD_SA_MCM_JOIN_STATE_NON_MEMBER;
+
+constexpr uint64_t kNeededToCreate = UMAD_SA_MCM_COMP_MASK_QKEY | UMAD_SA_MCM_COMP_MASK_PKEY |
+                                     UMAD_SA_MCM_COMP_MASK_SL | UMAD_SA_MCM_COMP_MASK_FLOW_LABEL |
+                                     UMAD_SA_MCM_COMP_MASK_TCLASS;
+
+Guid guid_of(const MemberRecord& record) {
+    return Guid{gid_form::half(record.port_gid, 1)};
+}
+
+bool agrees(const MemberRecord& group, const MemberRecord& wanted, uint64_t components) {
+    const auto same = [&](uint64_t component, auto field) {
+        return (components & component) == 0 || group.*field == wanted.*field;
+    };
+    return same(UMAD_SA_MCM_COMP_MASK_QKEY, &MemberRecord::qkey) && same(UMAD_SA_MCM_COMP_MASK_SL, &MemberRecord::sl) &&
+           same(UMAD_SA_MCM_COMP_MASK_FLOW_LABEL, &MemberRecord::flow_label) &&
+           same(UMAD_SA_MCM_COMP_MASK_TCLASS, &MemberRecord::traffic_class);
+}
+
+void answer(MemberRecord& request, MemberRecord group, uint8_t join_state) {
+    group.port_gid = request.port_gid;
+    group.join_state = join_state;
+    request = group;
+}
+
+}  // namespace
+
+MulticastTrees::Role MulticastGroups::Group::role_of(Guid port) const {
+    const auto found = members.find(port);
+    return {found != members.end(), found != members.end() && (found->second & kReceiving) != 0};
+}
+
+// A group gets what every link can carry, so that any port can join it later.
+uint8_t MulticastGroups::create(const MemberRecord& wanted, uint64_t components) {
+    if (wanted.mgid[0] != 0xFF || (wanted.join_state & kFull) == 0) return UMAD_SA_STATUS_REQ_INVALID;
+    if ((components & kNeededToCreate) != kNeededToCreate) return UMAD_SA_STATUS_INSUF_COMPS;
+    Lid lid = Lid::first_multicast;
+    for (auto used = groups_.begin(); used != groups_.end() && used->first == lid; ++used)
+        lid = static_cast<Lid>(raw(lid) + 1);
+    if (!is_multicast(lid)) return UMAD_SA_STATUS_NO_RESOURCES;
+
+    MemberRecord& record = groups_[lid].record = {map_.narrowest(), wanted.mgid, {}, wanted.qkey, lid};
+    record.sl = wanted.sl;
+    record.flow_label = wanted.flow_label;
+    record.traffic_class = wanted.traffic_class;
+    record.scope = wanted.mgid[1] & 0xF;
+    lids_[wanted.mgid] = lid;
+    return UMAD_SA_STATUS_SUCCESS;
+}
+
+uint8_t MulticastGroups::join(MemberRecord& record, uint64_t components) {
+    if (!lids_.contains(record.mgid)) {
+        if (const uint8_t status = create(record, components)) return status;
+    }
+    Group& group = groups_.at(lids_.at(record.mgid));
+    if (record.join_state == 0 || !agrees(group.record, record, components)) return UMAD_SA_STATUS_REQ_INVALID;
+    changed_.insert(group.record.mlid);
+    answer(record, group.record, group.members[guid_of(record)] |= record.join_state);
+    return UMAD_SA_STATUS_SUCCESS;
+}
+
+uint8_t MulticastGroups::leave(MemberRecord& record) {
+    const auto lid = lids_.find(record.mgid);
+    if (lid == lids_.end()) return UMAD_SA_STATUS_REQ_INVALID;
+    Group& group = groups_.at(lid->second);
+    const auto member = group.members.find(guid_of(record));
+    if (member == group.members.end() || (member->second & record.join_state) == 0) return UMAD_SA_STATUS_REQ_INVALID;
+    changed_.insert(lid->second);
+    member->second &= static_cast<uint8_t>(~record.join_state);
+    answer(record, group.record, member->second);
+    if (member->second == 0) group.members.erase(member);
+    if (std::none_of(group.members.begin(), group.members.end(),
+                     [](const auto& each) { return (each.second & kFull) != 0; })) {
+        groups_.erase(lid->second);
+        lids_.erase(lid);
+    }
+    return UMAD_SA_STATUS_SUCCESS;
+}
+
+}  // namespace fabemu

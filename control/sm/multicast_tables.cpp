@@ -1,0 +1,89 @@
+// What each block should hold, beside what it may hold.
+#include "control/sm/multicast_tables.h"
+
+#include <algorithm>
+
+namespace fabemu {
+namespace {
+
+using wire::smp::Data;
+
+Data combine(const Data& a, const Data& b, auto operation) {
+    Data result{};
+    std::transform(a.begin(), a.end(), b.begin(), result.begin(), operation);
+    return result;
+}
+
+}  // namespace
+
+void MulticastTables::start_afresh() {
+    trees_.reset();
+    afresh_ = true;
+    for (auto& blocks : switches_) {
+        for (auto& entry : blocks.second) entry.second = {{}, entry.second.held, false};
+    }
+}
+
+void MulticastTables::plan() {
+    const Graph& graph = map_.graph;
+    std::set<Lid> changed = groups_.take_changed();
+    if (std::exchange(afresh_, false)) {
+        for (const auto& entry : groups_.all()) changed.insert(entry.first);
+    }
+    for (const Lid lid : changed) {
+        if (!trees_) trees_.emplace(SwitchGraph(graph), map_.routes.engine);
+        const auto group = groups_.all().find(lid);
+        const auto ports = trees_->ports(raw(lid) - raw(Lid::first_multicast), [&](NodeIndex adapter) {
+            return group != groups_.all().end() ? group->second.role_of(graph[adapter].guid) : MulticastTrees::Role();
+        });
+        for (SwitchId at = 0; at < ports.size(); ++at) want(graph.switches()[at], lid, ports[at]);
+    }
+}
+
+void MulticastTables::want(NodeIndex node, Lid lid, const PortSet& ports) {
+    namespace field = wire::multicast_block;
+    const unsigned index = raw(lid) - raw(Lid::first_multicast);
+    Blocks& blocks = switches_[map_.graph[node].guid];
+    for (unsigned position = 0; position * field::kPorts <= map_.graph[node].port_count(); ++position) {
+        const auto mask = (ports >> position * field::kPorts & PortSet(UINT16_MAX)).to_ulong();
+        const uint32_t modifier = position << field::kPositionShift | index / field::kLids;
+        if (mask != 0 || blocks.contains(modifier))
+            wire::set(blocks[modifier].wanted, field::mask(index % field::kLids), mask);
+    }
+}
+
+void MulticastTables::write(NodeIndex node, uint32_t modifier, Block& block, const Data& data) {
+    block.held = combine(block.held, data, std::bit_or<uint8_t>());
+    block.known = false;
+    window_.submit({map_.contacts[node].path, UMAD_SM_ATTR_MCAST_FT, modifier, data, [&block](ByteView now) {
+                        std::copy(now.begin(), now.end(), block.held.begin());
+                        block.known = true;
+                    }});
+}
+
+bool MulticastTables::prune(NodeIndex node) {
+    const auto found = switches_.find(map_.graph[node].guid);
+    if (found == switches_.end()) return false;
+    bool any = false;
+    for (auto& [modifier, block] : found->second) {
+        const Data kept = combine(block.held, block.wanted, std::bit_and<uint8_t>());
+        if (kept == block.held) continue;
+        write(node, modifier, block, kept);
+        any = true;
+    }
+    return any;
+}
+
+bool MulticastTables::graft(NodeIndex node) {
+    const auto found = switches_.find(map_.graph[node].guid);
+    if (found == switches_.end()) return false;
+    bool any = false;
+    for (auto& [modifier, block] : found->second) {
+        if (block.held == block.wanted && (block.known || block.held == Data{})) continue;
+        write(node, modifier, block, block.wanted);
+        any = true;
+    }
+    return any;
+}
+
+}  // namespace fabemu
