@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "control/abi/lab_files.h"
+#include "control/host/interface_files.h"
 #include "control/host/system_error.h"
 #include "control/host/uverbs_layouts.h"
 
@@ -107,6 +108,7 @@ HostTree::HostTree(const fs::path& lab_folder, const Fabric& fabric, const Host&
         ports_.emplace_back(&fabric.adapter(node),
                             root / "sys/class/infiniband" / fabric.graph()[node].device / "ports/1");
     }
+    write_interface_files(root, fabric, host);
     for (const auto& port : ports_) port.first->add_watcher(*this);
 }
 

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "control/abi/device_channel.h"
+#include "control/abi/interfaces.h"
 #include "control/preload/identity.h"
 
 namespace fabemu::preload {
@@ -78,6 +79,22 @@ std::optional<uint32_t> own_loopback() {
     return own;
 }
 
+std::optional<uint32_t> own_address(unsigned adapter) {
+    const auto loopback = own_loopback();
+    if (!loopback) return std::nullopt;
+    for (uint32_t offset = *loopback % abi::kBlockSize; offset < table.size(); ++offset) {
+        if (table[offset].loopback == *loopback && adapter-- == 0) return abi::kFabricBlock + offset;
+    }
+    return std::nullopt;
+}
+
+in6_addr to_ipv6(uint32_t fabric_address) {
+    in6_addr six{};
+    six.s6_addr32[0] = htonl(abi::kIpv6Prefix >> 32);
+    six.s6_addr32[3] = htonl(fabric_address - abi::kFabricBlock);
+    return six;
+}
+
 SocketAddress::SocketAddress(const sockaddr* address, socklen_t size)
     : size_(address != nullptr ? std::min<socklen_t>(size, sizeof storage_) : 0) {
     if (size_ != 0) std::memcpy(&storage_, address, size_);
@@ -89,7 +106,16 @@ std::optional<uint32_t> SocketAddress::ipv4() const {
     }
     const in6_addr& six = reinterpret_cast<const sockaddr_in6&>(storage_).sin6_addr;
     const bool whole = storage_.ss_family == AF_INET6 && size_ >= offsetof(sockaddr_in6, sin6_scope_id);
-    if (whole && (IN6_IS_ADDR_V4MAPPED(&six) || IN6_IS_ADDR_UNSPECIFIED(&six))) return ntohl(six.s6_addr32[3]);
+    if (!whole) return std::nullopt;
+    if (IN6_IS_ADDR_V4MAPPED(&six) || IN6_IS_ADDR_UNSPECIFIED(&six)) return ntohl(six.s6_addr32[3]);
+
+    // The rest of the prefix, and the adapters' link-local GIDs, count as the block's first address, which nobody has.
+    std::array<uint64_t, 2> halves{};
+    std::memcpy(halves.data(), &six, sizeof six);
+    const uint64_t number = be64toh(halves[1]);
+    if (be64toh(halves[0]) == abi::kIpv6Prefix)
+        return abi::kFabricBlock + (number < abi::kBlockSize ? static_cast<uint32_t>(number) : 0);
+    if (IN6_IS_ADDR_LINKLOCAL(&six) && number - abi::kLinkLocalIdentifier < abi::kBlockSize) return abi::kFabricBlock;
     return std::nullopt;
 }
 
@@ -98,12 +124,17 @@ void SocketAddress::set_ipv4(uint32_t address) {
         reinterpret_cast<sockaddr_in&>(storage_).sin_addr.s_addr = htonl(address);
     } else {
         in6_addr& six = reinterpret_cast<sockaddr_in6&>(storage_).sin6_addr;
+        six = {};
         six.s6_addr32[2] = htonl(0xFFFF);
         six.s6_addr32[3] = htonl(address);
     }
 }
 
 // It is in the same place in both families.
+uint16_t SocketAddress::port() const {
+    return ntohs(reinterpret_cast<const sockaddr_in&>(storage_).sin_port);
+}
+
 void SocketAddress::clear_port() {
     reinterpret_cast<sockaddr_in&>(storage_).sin_port = 0;
 }

@@ -2,7 +2,7 @@
 // Addresses are in host byte order.
 #pragma once
 
-#include <sys/socket.h>
+#include <netinet/in.h>
 
 #include <cstdint>
 #include <optional>
@@ -18,15 +18,20 @@ const char* host_at(uint32_t fabric_address);
 std::optional<uint32_t> to_loopback(uint32_t fabric_address);
 std::optional<uint32_t> to_fabric(uint32_t loopback_address);
 std::optional<uint32_t> own_loopback();
+std::optional<uint32_t> own_address(unsigned adapter);
+
+/// The IPv6 address of the same adapter.
+in6_addr to_ipv6(uint32_t fabric_address);
 
 /// A copy of a socket address, with access to the IPv4 address in it, also when that is mapped into IPv6.
 class SocketAddress {
 public:
     SocketAddress(const sockaddr* address, socklen_t size);
 
-    /// The IPv6 wildcard counts as the IPv4 one.
+    /// The IPv6 wildcard counts as the IPv4 one, and an adapter's IPv6 address as its IPv4 one.
     [[nodiscard]] std::optional<uint32_t> ipv4() const;
     void set_ipv4(uint32_t address);
+    [[nodiscard]] uint16_t port() const;
     void clear_port();
 
     [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }

@@ -17,9 +17,14 @@ namespace {
 
 class LabHost {
 public:
-    explicit LabHost(const char* name) : address_(address_of_host(name)), given_(name) {
-        const in_addr address{htonl(address_.value_or(0))};
-        inet_ntop(AF_INET, &address, digits_.data(), INET_ADDRSTRLEN);
+    explicit LabHost(const char* name, int family = AF_INET) : address_(address_of_host(name)), given_(name) {
+        const in_addr four{htonl(address_.value_or(0))};
+        const in6_addr six = to_ipv6(address_.value_or(0));
+        if (family == AF_INET6) {
+            inet_ntop(AF_INET6, &six, digits_.data(), INET6_ADDRSTRLEN);
+        } else {
+            inet_ntop(AF_INET, &four, digits_.data(), INET6_ADDRSTRLEN);
+        }
     }
 
     explicit operator bool() const { return address_.has_value(); }
@@ -35,7 +40,7 @@ public:
 private:
     std::optional<uint32_t> address_;
     const char* given_;
-    std::array<char, INET_ADDRSTRLEN> digits_{};
+    std::array<char, INET6_ADDRSTRLEN> digits_{};
 };
 
 const char* host_with(const void* address, socklen_t size, int family) {
@@ -43,6 +48,14 @@ const char* host_with(const void* address, socklen_t size, int family) {
     if (family != AF_INET || size != sizeof ipv4) return nullptr;
     std::memcpy(&ipv4, address, size);
     return host_at(ntohl(ipv4.s_addr));
+}
+
+bool is_fabric_address_in_digits(const char* name) {
+    if (name == nullptr) return false;
+    if (in_addr four{}; inet_pton(AF_INET, name, &four) == 1) return is_fabric_address(ntohl(four.s_addr));
+    sockaddr_in6 six{AF_INET6};
+    return inet_pton(AF_INET6, name, &six.sin6_addr) == 1 &&
+           is_fabric_address(SocketAddress(reinterpret_cast<sockaddr*>(&six), sizeof six).ipv4().value_or(0));
 }
 
 bool copy_name(const char* name, char* into, size_t room) {
@@ -54,19 +67,16 @@ bool copy_name(const char* name, char* into, size_t room) {
 }  // namespace
 
 FABEMU_HOOK int getaddrinfo(const char* name, const char* service, const addrinfo* hints, addrinfo** found) {
-    const LabHost host(name);
     addrinfo wanted = hints != nullptr ? *hints : addrinfo{};
-    // A server may bind every address that it is given, and hosts have only IPv4.
+    const LabHost host(name, wanted.ai_family);
+    // A server may bind every address that it is given, and a host's sockets have only one between them.
     if (name == nullptr && (wanted.ai_flags & AI_PASSIVE) != 0 && wanted.ai_family == AF_UNSPEC &&
         identity() != nullptr) {
         wanted.ai_family = AF_INET;
         wanted.ai_flags &= ~AI_ADDRCONFIG;
         return FABEMU_NEXT(getaddrinfo)(name, service, &wanted, found);
     }
-    in_addr digits{};
-    const bool in_digits =
-        name != nullptr && inet_pton(AF_INET, name, &digits) == 1 && is_fabric_address(ntohl(digits.s_addr));
-    if (!in_digits && (!host || (wanted.ai_flags & AI_NUMERICHOST) != 0))
+    if (!is_fabric_address_in_digits(name) && (!host || (wanted.ai_flags & AI_NUMERICHOST) != 0))
         return FABEMU_NEXT(getaddrinfo)(name, service, hints, found);
 
     wanted.ai_flags &= ~AI_ADDRCONFIG;  // the machine's own interfaces say nothing about the lab's
@@ -95,7 +105,7 @@ FABEMU_HOOK hostent* gethostbyname(const char* name) {
 }
 
 FABEMU_HOOK hostent* gethostbyname2(const char* name, int family) {
-    const LabHost host(name);
+    const LabHost host(name, family);
     return host.named(FABEMU_NEXT(gethostbyname2)(host.query(), family));
 }
 

@@ -9,12 +9,20 @@
 #include "control/preload/identity.h"
 
 namespace fabemu::preload {
+namespace {
+
+bool is_about_interfaces(std::string_view path) {
+    return path.starts_with("/sys/class/net") || path.starts_with("/sys/devices/virtual/net") ||
+           path == "/proc/net/if_inet6";
+}
+
+}  // namespace
 
 bool is_redirected(const char* path) {
     if (path == nullptr || path[0] != '/') return false;
     const std::string_view text = path;
     return (text.starts_with("/sys/class/infiniband") || text.starts_with("/dev/infiniband") ||
-            text.starts_with("/sys/class/misc/rdma_cm")) &&
+            text.starts_with("/sys/class/misc/rdma_cm") || is_about_interfaces(text)) &&
            identity() != nullptr;
 }
 

@@ -5,11 +5,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <cstring>
 
 #include "control/preload/addresses.h"
 #include "control/preload/hook.h"
 #include "control/preload/identity.h"
+#include "control/preload/route_netlink.h"
 
 using namespace fabemu::preload;
 
@@ -45,6 +47,33 @@ bool map_destination(int fd, SocketAddress& address) {
 
 bool is_in_fabric(const SocketAddress& address) {
     return is_fabric_address(address.ipv4().value_or(0));
+}
+
+/// Whether a line of one of the kernel's tables of sockets has `local` as its own address and port.
+bool is_listed(const char* table, const char* local) {
+    const int error = errno;
+    bool listed = false;
+    if (FILE* file = std::fopen(table, "re")) {
+        std::array<char, 256> line{};
+        while (!listed && std::fgets(line.data(), line.size(), file) != nullptr)
+            listed = std::strstr(line.data(), local) != nullptr;
+        std::fclose(file);
+    }
+    errno = error;
+    return listed;
+}
+
+/// Turns 127.0.0.1 into this host's address if a UDP socket is bound to the port there. A datagram cannot try first.
+bool map_local_datagram(SocketAddress& address) {
+    const auto own = address.ipv4() == INADDR_LOOPBACK ? own_loopback() : std::nullopt;
+    if (!own) return false;
+    std::array<char, 48> four{};
+    std::array<char, 48> six{};
+    std::snprintf(four.data(), four.size(), ": %08X:%04X", htonl(*own), address.port());
+    std::snprintf(six.data(), six.size(), ": %016X%08X%08X:%04X", 0, htonl(0xFFFF), htonl(*own), address.port());
+    if (!is_listed("/proc/net/udp", four.data()) && !is_listed("/proc/net/udp6", six.data())) return false;
+    address.set_ipv4(*own);
+    return true;
 }
 
 /// On loopback the outcome is known at once, also for a socket that does not block. A second call collects it.
@@ -84,7 +113,9 @@ auto show_fabric_address(sockaddr* address, socklen_t* size, Call call) {
 // On a machine with RDMA modules, the kernel's empty list of devices would hide ours.
 FABEMU_HOOK int socket(int domain, int type, int protocol) noexcept {
     if (domain == AF_NETLINK && protocol == NETLINK_RDMA && identity() != nullptr) return fail(EPROTONOSUPPORT);
-    return FABEMU_NEXT(socket)(domain, type, protocol);
+    const int fd = FABEMU_NEXT(socket)(domain, type, protocol);
+    if (domain == AF_NETLINK && protocol == NETLINK_ROUTE && identity() != nullptr) note_route_socket(fd);
+    return fd;
 }
 
 // The wildcard means this host's address, so two hosts can listen on the same port.
@@ -111,21 +142,37 @@ FABEMU_HOOK int connect(int fd, const sockaddr* wanted, socklen_t size) {
         address.set_ipv4(*own);
         const int result = connect_now(fd, address);
         if (result == 0 || (errno != ECONNREFUSED && errno != ENETUNREACH)) return result;
+    } else if (own && map_local_datagram(address)) {
+        return FABEMU_NEXT(connect)(fd, address.get(), address.size());
     }
     return FABEMU_NEXT(connect)(fd, wanted, size);
 }
 
+FABEMU_HOOK ssize_t send(int fd, const void* data, size_t length, int flags) {
+    if (take_route_request(fd, data, length)) return static_cast<ssize_t>(length);
+    return FABEMU_NEXT(send)(fd, data, length, flags);
+}
+
 FABEMU_HOOK ssize_t sendto(int fd, const void* data, size_t length, int flags, const sockaddr* to, socklen_t size) {
+    if (take_route_request(fd, data, length)) return static_cast<ssize_t>(length);
     SocketAddress address(to, size);
-    if (!is_in_fabric(address)) return FABEMU_NEXT(sendto)(fd, data, length, flags, to, size);
-    if (!map_destination(fd, address)) return fail(EHOSTUNREACH);
+    if (is_in_fabric(address)) {
+        if (!map_destination(fd, address)) return fail(EHOSTUNREACH);
+    } else if (!map_local_datagram(address)) {
+        return FABEMU_NEXT(sendto)(fd, data, length, flags, to, size);
+    }
     return FABEMU_NEXT(sendto)(fd, data, length, flags, address.get(), address.size());
 }
 
 FABEMU_HOOK ssize_t sendmsg(int fd, const msghdr* message, int flags) {
+    if (message->msg_iovlen == 1 && take_route_request(fd, message->msg_iov->iov_base, message->msg_iov->iov_len))
+        return static_cast<ssize_t>(message->msg_iov->iov_len);
     SocketAddress address(static_cast<const sockaddr*>(message->msg_name), message->msg_namelen);
-    if (!is_in_fabric(address)) return FABEMU_NEXT(sendmsg)(fd, message, flags);
-    if (!map_destination(fd, address)) return fail(EHOSTUNREACH);
+    if (is_in_fabric(address)) {
+        if (!map_destination(fd, address)) return fail(EHOSTUNREACH);
+    } else if (!map_local_datagram(address)) {
+        return FABEMU_NEXT(sendmsg)(fd, message, flags);
+    }
     msghdr mapped = *message;
     mapped.msg_name = const_cast<sockaddr*>(address.get());
     return FABEMU_NEXT(sendmsg)(fd, &mapped, flags);
@@ -133,7 +180,8 @@ FABEMU_HOOK ssize_t sendmsg(int fd, const msghdr* message, int flags) {
 
 FABEMU_HOOK int sendmmsg(int fd, mmsghdr* messages, unsigned count, int flags) {
     const auto to_fabric_host = [](const mmsghdr& each) {
-        return is_in_fabric({static_cast<const sockaddr*>(each.msg_hdr.msg_name), each.msg_hdr.msg_namelen});
+        const SocketAddress address(static_cast<const sockaddr*>(each.msg_hdr.msg_name), each.msg_hdr.msg_namelen);
+        return is_in_fabric(address) || address.ipv4() == INADDR_LOOPBACK;
     };
     if (std::none_of(messages, messages + count, to_fabric_host))
         return FABEMU_NEXT(sendmmsg)(fd, messages, count, flags);
@@ -161,17 +209,28 @@ FABEMU_HOOK int getpeername(int fd, sockaddr* peer, socklen_t* size) noexcept {
     return show_fabric_address(peer, size, [&] { return FABEMU_NEXT(getpeername)(fd, peer, size); });
 }
 
+FABEMU_HOOK ssize_t recv(int fd, void* data, size_t length, int flags) {
+    if (const auto received = receive_route_reply(fd, data, length, flags, nullptr, nullptr)) return *received;
+    return FABEMU_NEXT(recv)(fd, data, length, flags);
+}
+
+FABEMU_HOOK ssize_t __recv_chk(int fd, void* data, size_t length, size_t room, int flags) {
+    return length <= room ? recv(fd, data, length, flags) : FABEMU_NEXT(__recv_chk)(fd, data, length, room, flags);
+}
+
 FABEMU_HOOK ssize_t recvfrom(int fd, void* data, size_t length, int flags, sockaddr* from, socklen_t* size) {
+    if (const auto received = receive_route_reply(fd, data, length, flags, from, size)) return *received;
     return show_fabric_address(from, size, [&] { return FABEMU_NEXT(recvfrom)(fd, data, length, flags, from, size); });
 }
 
 FABEMU_HOOK ssize_t __recvfrom_chk(int fd, void* data, size_t length, size_t room, int flags, sockaddr* from,
                                    socklen_t* size) {
-    return show_fabric_address(from, size,
-                               [&] { return FABEMU_NEXT(__recvfrom_chk)(fd, data, length, room, flags, from, size); });
+    return length <= room ? recvfrom(fd, data, length, flags, from, size)
+                          : FABEMU_NEXT(__recvfrom_chk)(fd, data, length, room, flags, from, size);
 }
 
 FABEMU_HOOK ssize_t recvmsg(int fd, msghdr* message, int flags) {
+    if (const auto received = receive_route_reply(fd, *message, flags)) return *received;
     return show_fabric_address(static_cast<sockaddr*>(message->msg_name), &message->msg_namelen,
                                [&] { return FABEMU_NEXT(recvmsg)(fd, message, flags); });
 }

@@ -1,0 +1,27 @@
+// The network interface that stands for each of a host's adapters: fab0, fab1 and so on.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "control/abi/lab_files.h"
+
+namespace fabemu::abi {
+
+/// Of fab0. It is far from the machine's own, so that a socket option which names it finds no real interface.
+constexpr unsigned kFirstInterfaceIndex = 1000;
+constexpr unsigned kInterfaceMtu = 9000;
+constexpr unsigned kLoopbackMtu = 65536;
+constexpr unsigned kIpv4PrefixLength = 15;
+constexpr unsigned kIpv6PrefixLength = 64;
+
+// An adapter's offset in the fabric's block is also the end of its IPv6 addresses, and of its MAC.
+constexpr uint64_t kIpv6Prefix = 0xFDFA'B000'0000'0000;
+constexpr uint64_t kLinkLocalIdentifier = 0x00FA'B0FF'FE00'0000;
+
+constexpr std::array<uint8_t, 6> mac_at(uint32_t offset) {
+    const auto byte = [offset](int shift) { return static_cast<uint8_t>(offset >> shift); };
+    return {0x02, 0xFA, 0xB0, byte(16), byte(8), byte(0)};
+}
+
+}  // namespace fabemu::abi
