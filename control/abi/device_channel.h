@@ -15,12 +15,13 @@
 namespace fabemu::abi {
 
 /// Changes with any of the structures in control/abi.
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;
 
 enum class RequestKind : uint32_t {
     open,     ///< an OpenRequest, with the process's mem and maps files; answered with the shared file
     command,  ///< the bytes that were written to the device, and the descriptor that they name, if any
     wake,     ///< a doorbell was rung while the lab slept; not answered
+    open_cm,  ///< an OpenRequest for rdma_cm; answered with the channel's number
 };
 
 struct OpenRequest {
@@ -32,6 +33,16 @@ struct OpenRequest {
 /// The command's response follows. A descriptor comes along if the response has one, which is then its first word.
 struct ReplyHeader {
     int32_t error = 0;
+};
+
+/// A command to rdma_cm brings a socket, on which this comes back with the response. On the connection itself the lab
+/// sends only tokens: empty replies, which keep it readable while there are unread events.
+struct CmReplyHeader {
+    int32_t error = 0;
+    uint32_t spare_tokens = 0;           ///< which the library must take off the connection
+    uint64_t response = 0;               ///< where the program wants it
+    uint32_t spare_tokens_of_other = 0;  ///< the channel that an id has migrated from
+    uint32_t unused = 0;
 };
 
 constexpr size_t kMaxBody = 1024;

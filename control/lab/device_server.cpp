@@ -9,6 +9,17 @@
 #include "control/topology/input_error.h"
 
 namespace fabemu {
+namespace {
+
+abi::OpenRequest open_request_in(const abi::Message<abi::RequestKind>& request) {
+    abi::OpenRequest open;
+    std::memcpy(&open, request.body.data(), sizeof open);
+    if (request.size != sizeof open || open.version != abi::kVersion) throw_errno(EPROTO);
+    open.host.back() = 0;
+    return open;
+}
+
+}  // namespace
 
 DeviceServer::DeviceServer(asio::io_context& io, const std::filesystem::path& folder, Fabric& fabric,
                            std::function<void()> before_acting)
@@ -18,29 +29,50 @@ DeviceServer::DeviceServer(asio::io_context& io, const std::filesystem::path& fo
           sessions_.push_back(
               {Descriptor(io, connection.release()), ProcessIdentity::of(peer).value_or(ProcessIdentity{}), nullptr});
           await(std::prev(sessions_.end()));
-      }) {}
+      }) {
+    for (const Host& host : fabric.graph().hosts()) cm_hosts_.emplace_back(fabric, host);
+}
 
 void DeviceServer::await(std::list<Session>::iterator session) {
     session->socket.async_wait(Descriptor::wait_read, [this, session](AsioError error) {
         if (error) return;
         before_acting_();
-        if (serve(*session)) {
+        if (serve(session)) {
             await(session);
         } else {
-            sessions_.erase(session);
+            (session->channel ? cm_sessions_ : sessions_).erase(session);
         }
     });
 }
 
-bool DeviceServer::serve(Session& session) {
+bool DeviceServer::serve(std::list<Session>::iterator session) {
     Request request;
-    if (!abi::receive_message(session.socket.native_handle(), request, MSG_DONTWAIT)) return errno == EAGAIN;
-    if (session.device) session.device->answer_doorbells();  // what was posted before a command comes before it
+    if (!abi::receive_message(session->socket.native_handle(), request, MSG_DONTWAIT)) return errno == EAGAIN;
+    if (session->channel) {
+        answer_cm(*session->channel, request);
+        return request.header == abi::RequestKind::command;
+    }
+    if (session->device) session->device->answer_doorbells();  // what was posted before a command comes before it
     return request.header == abi::RequestKind::wake || answer(session, request);
 }
 
+void DeviceServer::answer_cm(CmChannel& channel, const Request& request) {
+    if (request.header != abi::RequestKind::command || !request.descriptors[0]) return;
+    const auto reply = [&](abi::CmReplyHeader header, ByteView body = {}) {
+        abi::send_message(request.descriptors[0].get(), header, body, {}, MSG_DONTWAIT);
+    };
+    try {
+        CmCommand command(ByteView(request.body).first(request.size));
+        channel.execute(command);
+        reply(command.reply, command.response());
+    } catch (const std::system_error& error) {
+        reply({error.code().value()});
+    }
+}
+
 // A program waits for each answer, so there is always room for it. One that does not wait loses its device.
-bool DeviceServer::answer(Session& session, Request& request) {
+bool DeviceServer::answer(std::list<Session>::iterator place, Request& request) {
+    Session& session = *place;
     const auto reply = [&](int error, ByteView body = {}, int fd = -1) {
         return abi::send_message(session.socket.native_handle(), abi::ReplyHeader{error}, body,
                                  {&fd, fd >= 0 ? 1U : 0U}, MSG_DONTWAIT);
@@ -49,6 +81,11 @@ bool DeviceServer::answer(Session& session, Request& request) {
         if (request.header == abi::RequestKind::open && !session.device) {
             open_device(session, request);
             return reply(0, {}, session.device->file().fd());
+        }
+        if (request.header == abi::RequestKind::open_cm && !session.device) {
+            open_channel(session, request);
+            cm_sessions_.splice(cm_sessions_.end(), sessions_, place);
+            return reply(0, std::bit_cast<std::array<uint8_t, 4>>(session.channel->number()));
         }
         if (request.header != abi::RequestKind::command || !session.device) return false;
         UverbsCommand command(ByteView(request.body).first(request.size), std::move(request.descriptors[0]));
@@ -61,16 +98,20 @@ bool DeviceServer::answer(Session& session, Request& request) {
     }
 }
 
+void DeviceServer::open_channel(Session& session, const Request& request) {
+    CmHost& host = cm_hosts_[fabric_.graph().host_named(open_request_in(request).host.data())];
+    session.channel = std::make_unique<CmChannel>(host, session.program.pid, [fd = session.socket.native_handle()] {
+        abi::send_message(fd, abi::ReplyHeader{}, {}, {}, MSG_DONTWAIT);
+    });
+}
+
 void DeviceServer::open_device(Session& session, Request& request) {
-    abi::OpenRequest open;
-    std::memcpy(&open, request.body.data(), sizeof open);
-    if (request.size != sizeof open || open.version != abi::kVersion) throw_errno(EPROTO);
+    const abi::OpenRequest open = open_request_in(request);
     if (!request.descriptors[0]) throw_errno(EMFILE);
     for (const UniqueFd& file : request.descriptors) {  // reading any other kind could block, or never end
         struct statfs kind {};
         if (file && (fstatfs(file.get(), &kind) != 0 || kind.f_type != PROC_SUPER_MAGIC)) throw_errno(EINVAL);
     }
-    open.host.back() = 0;
     const Graph& graph = fabric_.graph();
     const Host& host = graph.hosts()[graph.host_named(open.host.data())];
     if (open.device >= host.adapters.size()) throw_errno(ENOENT);
@@ -113,8 +154,10 @@ void DeviceServer::attend() {
 
 std::vector<ProcessIdentity> DeviceServer::programs() const {
     std::vector<ProcessIdentity> all;
-    for (const Session& session : sessions_) {
-        if (session.program.pid != 0) all.push_back(session.program);
+    for (const auto* sessions : {&sessions_, &cm_sessions_}) {
+        for (const Session& session : *sessions) {
+            if (session.program.pid != 0) all.push_back(session.program);
+        }
     }
     return all;
 }

@@ -3,6 +3,7 @@
 
 #include <list>
 
+#include "control/host/cm_channel.h"
 #include "control/host/uverbs_device.h"
 #include "control/lab/listener.h"
 #include "control/lab/process.h"
@@ -27,27 +28,36 @@ public:
     [[nodiscard]] bool needs_attention() const;
     void attend();
 
+    /// Not counting those of rdma_cm, on which no program spins.
     [[nodiscard]] size_t open_devices() const { return sessions_.size(); }
     [[nodiscard]] std::vector<ProcessIdentity> programs() const;
 
-    void close_all() { sessions_.clear(); }
+    void close_all() {
+        sessions_.clear();
+        cm_sessions_.clear();
+    }
 
 private:
     struct Session {
         Descriptor socket;
         ProcessIdentity program;
         std::unique_ptr<UverbsDevice> device;
+        std::unique_ptr<CmChannel> channel;  ///< instead of a device
     };
     using Request = abi::Message<abi::RequestKind>;
 
     void await(std::list<Session>::iterator session);
-    bool serve(Session& session);
-    bool answer(Session& session, Request& request);
+    bool serve(std::list<Session>::iterator session);
+    bool answer(std::list<Session>::iterator session, Request& request);
+    static void answer_cm(CmChannel& channel, const Request& request);
     void open_device(Session& session, Request& request);
+    void open_channel(Session& session, const Request& request);
 
     Fabric& fabric_;
     std::function<void()> before_acting_;
+    std::deque<CmHost> cm_hosts_;
     std::list<Session> sessions_;
+    std::list<Session> cm_sessions_;  // apart, since they have no doorbells to look at
     Listener listener_;
 };
 

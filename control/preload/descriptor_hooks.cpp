@@ -5,15 +5,15 @@
 #include <climits>
 #include <cstdarg>
 
-#include "control/preload/device.h"
 #include "control/preload/hook.h"
+#include "control/preload/open_file.h"
 
-using fabemu::preload::Device;
+using fabemu::preload::OpenFile;
 
 namespace {
 
 int copied(int original, int copy) {
-    Device::duplicated(original, copy);
+    OpenFile::duplicated(original, copy);
     return copy;
 }
 
@@ -24,22 +24,22 @@ int after_fcntl(int fd, int command, int result) {
 }  // namespace
 
 FABEMU_HOOK ssize_t write(int fd, const void* data, size_t size) {
-    Device* device = Device::of(fd);
-    return device != nullptr ? device->write(data, size) : FABEMU_NEXT(write)(fd, data, size);
+    OpenFile* device = OpenFile::of(fd);
+    return device != nullptr ? device->write(fd, data, size) : FABEMU_NEXT(write)(fd, data, size);
 }
 
 FABEMU_HOOK int close(int fd) {
-    Device::closing(fd, fd);
+    OpenFile::closing(fd, fd);
     return FABEMU_NEXT(close)(fd);
 }
 
 FABEMU_HOOK int close_range(unsigned first, unsigned last, int flags) noexcept {
-    if ((flags & CLOSE_RANGE_CLOEXEC) == 0) Device::closing(first, last);
+    if ((flags & CLOSE_RANGE_CLOEXEC) == 0) OpenFile::closing(first, last);
     return FABEMU_NEXT(close_range)(first, last, flags);
 }
 
 FABEMU_HOOK void closefrom(int first) noexcept {
-    Device::closing(first < 0 ? 0 : first, UINT_MAX);
+    OpenFile::closing(first < 0 ? 0 : first, UINT_MAX);
     FABEMU_NEXT(closefrom)(first);
 }
 

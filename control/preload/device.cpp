@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
-#include <new>
 
 #include "control/preload/hook.h"
 #include "control/preload/identity.h"
@@ -18,24 +17,8 @@
 namespace fabemu::preload {
 namespace {
 
-// Untouched pages of the table cost nothing.
-constexpr unsigned kMaxDescriptor = 1U << 20;
-std::array<std::atomic<Device*>, kMaxDescriptor> devices;
-std::atomic<unsigned> descriptors_end{0};
-
-// A child of vfork shares the table but not the descriptors, and must leave the table alone.
-std::atomic<pid_t> table_owner{0};
-pthread_once_t fork_handler_once = PTHREAD_ONCE_INIT;
-
 constexpr int kFlushIntervalMs = 5;
 constexpr int kGraceMs = 3000;
-
-void enter(int fd, Device* device) {
-    devices[fd].store(device);
-    for (unsigned end = descriptors_end.load();
-         end <= static_cast<unsigned>(fd) && !descriptors_end.compare_exchange_weak(end, fd + 1);) {
-    }
-}
 
 UniqueFd open_own(const char* path, int flags) {
     return UniqueFd(static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC)));
@@ -74,33 +57,11 @@ int descriptor_in(uint32_t code, std::span<const uint8_t> command) {
 
 }  // namespace
 
-Device* Device::of(int fd) {
-    return static_cast<unsigned>(fd) < descriptors_end.load(std::memory_order_relaxed) ? devices[fd].load() : nullptr;
-}
-
 int Device::open(int index, int flags) {
-    pthread_once(&fork_handler_once, [] {
-        table_owner = getpid();
-        pthread_atfork(nullptr, nullptr, after_fork_in_child);
-    });
-    void* memory = std::malloc(sizeof(Device));
-    if (memory == nullptr) return fail(ENOMEM);
-    auto* device = new (memory) Device;
-    device->index_ = index;
-
-    int error = device->attach();
-    UniqueFd fd;
-    if (error == 0) {
-        const int duplicate = (flags & O_CLOEXEC) != 0 ? F_DUPFD_CLOEXEC : F_DUPFD;
-        fd.reset(static_cast<int>(syscall(SYS_fcntl, device->file_.get(), duplicate, 0)));
-        if (static_cast<unsigned>(fd.get()) >= kMaxDescriptor) error = EMFILE;
-    }
-    if (error != 0) {
-        device->release();
-        return fail(error);
-    }
-    enter(fd.get(), device);
-    return fd.release();
+    auto* device = make<Device>(index);
+    if (device == nullptr) return fail(ENOMEM);
+    const int error = device->attach();
+    return device->hand_out(error, device->file_.get(), flags);
 }
 
 int Device::attach() {
@@ -145,57 +106,25 @@ int Device::attach() {
     return error;
 }
 
-void Device::duplicated(int original, int copy) {
-    if (copy < 0 || copy == original) return;
-    closing(copy, copy);
-    Device* device = of(original);
-    if (device == nullptr || static_cast<unsigned>(copy) >= kMaxDescriptor || getpid() != table_owner) return;
-    ++device->references_;
-    enter(copy, device);
-}
-
-void Device::closing(unsigned first, unsigned last) {
-    for (unsigned fd = first; fd <= last && fd < descriptors_end.load(std::memory_order_relaxed); ++fd) {
-        if (devices[fd].load() == nullptr || getpid() != table_owner) continue;
-        if (Device* device = devices[fd].exchange(nullptr); device != nullptr && --device->references_ == 0)
-            device->release();
-    }
-}
-
 // The watcher ends when the lab has closed its end, so no DMA reaches the program after close(2) has returned.
 void Device::release() {
-    const int error = errno;
     closing_ = true;
-    if (watcher_ != pthread_t{} && !inherited_) {
+    if (watcher_ != pthread_t{} && !inherited()) {
         shutdown(socket_.get(), SHUT_WR);
         pthread_join(watcher_, nullptr);
     }
     if (page_ != nullptr) munmap(page_, sizeof *page_);
     this->~Device();
     std::free(this);
-    errno = error;
 }
 
-// Like the kernel, we take no commands from a child. Without the connection it cannot keep its parent's queue pairs
-// alive either.
-void Device::after_fork_in_child() {
-    table_owner = getpid();
-    for (unsigned fd = 0; fd < descriptors_end.load(); ++fd) {
-        if (Device* device = devices[fd].load()) {
-            device->inherited_ = true;
-            device->socket_.reset();
-            device->file_.reset();
-        }
-    }
+// Without the connection a child cannot keep its parent's queue pairs alive.
+void Device::on_inherited() {
+    socket_.reset();
+    file_.reset();
 }
 
-ssize_t Device::write(const void* command, size_t size) {
-    const int error = execute({static_cast<const uint8_t*>(command), size});
-    return error != 0 ? fail(error) : static_cast<ssize_t>(size);
-}
-
-int Device::execute(std::span<const uint8_t> command) {
-    if (inherited_) return EACCES;
+int Device::execute(int /*fd*/, std::span<const uint8_t> command) {
     if (lab_gone_.load(std::memory_order_relaxed)) return EIO;
     ib_uverbs_cmd_hdr header{};
     if (!read_at(command, 0, header) || command.size() > abi::kMaxBody) return EINVAL;

@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "control/preload/cm_device.h"
 #include "control/preload/device.h"
 #include "control/preload/hook.h"
 #include "control/preload/redirect.h"
@@ -20,8 +21,10 @@ namespace {
 
 template <class Open>
 int open_path(const char* path, int flags, Open open) {
+    if ((flags & O_PATH) != 0) return with_path(path, open);
+    if (is_rdma_cm(path)) return CmDevice::open(flags);
     const int index = uverbs_index(path);
-    return index >= 0 && (flags & O_PATH) == 0 ? Device::open(index, flags) : with_path(path, open);
+    return index >= 0 ? Device::open(index, flags) : with_path(path, open);
 }
 
 bool takes_mode(int flags) {

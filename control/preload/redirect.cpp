@@ -39,6 +39,10 @@ int uverbs_index(const char* path) {
     return std::from_chars(path + kPrefix.size(), end, index).ptr == end ? index : -1;
 }
 
+bool is_rdma_cm(const char* path) {
+    return is_redirected(path) && std::string_view(path) == "/dev/infiniband/rdma_cm";
+}
+
 void undo_redirect(char* path) {
     const std::string_view folder = identity()->host_folder.data();
     if (std::string_view(path).starts_with(folder)) {

@@ -23,6 +23,8 @@ bool is_redirected(const char* path);
 /// N for /dev/infiniband/uverbsN, otherwise -1.
 int uverbs_index(const char* path);
 
+bool is_rdma_cm(const char* path);
+
 /// Takes the lab's folder off the front of a resolved path.
 void undo_redirect(char* path);
 

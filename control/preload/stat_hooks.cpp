@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "control/preload/cm_device.h"
 #include "control/preload/device.h"
 #include "control/preload/hook.h"
 #include "control/preload/redirect.h"
@@ -14,25 +15,31 @@ namespace {
 constexpr mode_t kDeviceMode = S_IFCHR | 0666;
 
 template <class Stat>
-void show_device(Stat* status, unsigned minor) {
+void show_device(Stat* status, dev_t number) {
     status->st_mode = kDeviceMode;
-    status->st_rdev = makedev(fabemu::abi::kUverbsMajor, minor);
+    status->st_rdev = number;
     status->st_size = 0;
 }
 
-void show_device(struct statx* status, unsigned minor) {
+void show_device(struct statx* status, dev_t number) {
     status->stx_mode = kDeviceMode;
-    status->stx_rdev_major = fabemu::abi::kUverbsMajor;
-    status->stx_rdev_minor = minor;
+    status->stx_rdev_major = major(number);
+    status->stx_rdev_minor = minor(number);
     status->stx_size = 0;
+}
+
+/// 0 for any other file.
+dev_t device_at(int fd, const char* path) {
+    if (const OpenFile* file = path == nullptr || path[0] == 0 ? OpenFile::of(fd) : nullptr) return file->number();
+    if (is_rdma_cm(path)) return CmDevice::device_number();
+    const int index = uverbs_index(path);
+    return index >= 0 ? Device::device_number(index) : 0;
 }
 
 template <class Stat, class Call>
 int stat_of(int fd, const char* path, Stat* status, Call call) {
     const int result = with_path(path, call);
-    const Device* device = path == nullptr || path[0] == 0 ? Device::of(fd) : nullptr;
-    const int index = device != nullptr ? device->index() : uverbs_index(path);
-    if (result == 0 && index >= 0) show_device(status, fabemu::abi::kUverbsFirstMinor + index);
+    if (const dev_t number = result == 0 ? device_at(fd, path) : 0) show_device(status, number);
     return result;
 }
 

@@ -1,0 +1,62 @@
+// Ids and retries.
+#include "control/host/cm_exchange.h"
+
+#include "control/host/system_error.h"
+
+namespace fabemu {
+
+CmExchange::CmExchange(CmAgent& agent, const ibv_ah_attr& peer, Observer observer)
+    : agent_(agent), peer_(peer), observer_(std::move(observer)), alarm_(agent.adapter().services()) {
+    while (id_ == 0 || !agent_.by_id_.emplace(id_, this).second) id_ = agent_.draw();
+}
+
+CmExchange::~CmExchange() {
+    release_claims();
+    agent_.by_id_.erase(id_);
+}
+
+void CmExchange::fill(ByteSpan room, ByteView data) {
+    if (data.size() > room.size()) throw_errno(EINVAL);
+    std::copy(data.begin(), data.end(), room.begin());
+}
+
+void CmExchange::begin_transaction() {
+    transaction_ = uint64_t{agent_.draw()} << 32 | id_;
+}
+
+void CmExchange::send(const wire::cm::Body& body) {
+    agent_.send(peer_, {transaction_, id_, peer_id_, body});
+}
+
+void CmExchange::repeat(const wire::cm::Body& body, uint32_t modifier) {
+    repeated_ = {transaction_, id_, peer_id_, body, modifier};
+    retries_left_ = retries_;
+    agent_.send(peer_, *repeated_);
+    await_answer(patience_);
+}
+
+void CmExchange::await_answer(Time wait) {
+    alarm_.set(agent_.adapter().now() + wait, [this, wait] {
+        if (retries_left_-- == 0) {
+            stop_repeating();
+            return on_silence();
+        }
+        agent_.send(peer_, *repeated_);
+        await_answer(wait);
+    });
+}
+
+void CmExchange::stop_repeating() {
+    repeated_.reset();
+    alarm_.cancel();
+}
+
+void CmExchange::claim(const CmAgent::PeerKey& key) {
+    if (agent_.by_peer_.emplace(key, this).second) claims_.push_back(key);
+}
+
+void CmExchange::release_claims() {
+    for (const CmAgent::PeerKey& key : std::exchange(claims_, {})) agent_.by_peer_.erase(key);
+}
+
+}  // namespace fabemu

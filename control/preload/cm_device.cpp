@@ -1,0 +1,122 @@
+// Carries commands to the lab, with what they point to, and does the waiting for events.
+#include "control/preload/cm_device.h"
+
+#include <netinet/in.h>
+#include <poll.h>
+#include <rdma/rdma_user_cm.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "control/preload/hook.h"
+#include "control/preload/identity.h"
+
+namespace fabemu::preload {
+namespace {
+
+using Bytes = std::span<const uint8_t>;
+
+template <class Request>
+struct Command {
+    rdma_ucm_cmd_hdr header;
+    Request request;
+};
+
+template <class T>
+bool read_from(Bytes bytes, T& value) {
+    if (bytes.size() < sizeof value) return false;
+    std::memcpy(&value, bytes.data(), sizeof value);
+    return true;
+}
+
+template <class T>
+Bytes bytes_of(const T& value) {
+    return {reinterpret_cast<const uint8_t*>(&value), sizeof value};
+}
+
+void take_tokens(int fd, uint32_t count) {
+    for (uint32_t token = 0; count > 0; --count) syscall(SYS_recvfrom, fd, &token, sizeof token, MSG_DONTWAIT, 0, 0);
+}
+
+/// Each command brings a socket for its answer, so threads and signal handlers need no lock. `other` is the second
+/// channel that the command is about, if there is one.
+int ask(int fd, Bytes command, int other = -1) {
+    std::array<int, 2> ends{};
+    if (syscall(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return errno;
+    const UniqueFd ours(ends[0]);
+    UniqueFd theirs(ends[1]);
+    while (!abi::send_message(fd, abi::RequestKind::command, command, {&ends[1], 1}, 0)) {
+        if (errno != EAGAIN) return EIO;
+        pollfd room{fd, POLLOUT, 0};
+        syscall(SYS_ppoll, &room, 1, nullptr, nullptr, 0);
+    }
+    theirs.reset();
+
+    abi::Message<abi::CmReplyHeader> reply;
+    if (!abi::receive_message(ours.get(), reply, 0)) return EIO;
+    take_tokens(fd, reply.header.spare_tokens);
+    take_tokens(other, reply.header.spare_tokens_of_other);
+    if (reply.size != 0) std::memcpy(std::bit_cast<void*>(reply.header.response), reply.body.data(), reply.size);
+    return reply.header.error;
+}
+
+// A receive meets O_NONBLOCK, signals with and without SA_RESTART, and cancellation as the kernel's own wait does.
+int ask_for_event(int fd, Bytes command) {
+    for (;;) {
+        const int error = ask(fd, command);
+        if (error != EAGAIN) return error;
+        if (uint32_t token = 0; recv(fd, &token, sizeof token, MSG_PEEK) < 0 && errno != ECONNRESET) return errno;
+        if (OpenFile::of(fd) == nullptr) return EBADF;  // another thread has closed it
+    }
+}
+
+int set_option(int fd, Bytes bytes) {
+    Command<rdma_ucm_set_option> command{};
+    std::array<uint8_t, abi::kMaxBody> whole{};
+    if (!read_from(bytes, command) || command.request.optlen > whole.size() - sizeof command) return EINVAL;
+    const auto* value = std::bit_cast<const uint8_t*>(command.request.optval);
+    if (value == nullptr && command.request.optlen != 0) return EFAULT;
+    std::memcpy(whole.data(), &command, sizeof command);
+    std::copy_n(value, command.request.optlen, whole.begin() + sizeof command);
+    return ask(fd, Bytes(whole).first(sizeof command + command.request.optlen));
+}
+
+}  // namespace
+
+int CmDevice::open(int flags) {
+    const UniqueFd socket = abi::SocketPath(identity()->lab_folder.data(), abi::kDeviceSocket).connect(SOCK_SEQPACKET);
+    if (!socket) return fail(errno == EMFILE ? EMFILE : ENODEV);
+    auto* device = make<CmDevice>();
+    return device != nullptr ? device->hand_out(device->attach(socket.get(), flags), socket.get(), flags)
+                             : fail(ENOMEM);
+}
+
+int CmDevice::attach(int socket, int flags) {
+    const abi::OpenRequest request{abi::kVersion, 0, identity()->host};
+    abi::Message<abi::ReplyHeader> reply;
+    if (!abi::send_message(socket, abi::RequestKind::open_cm, bytes_of(request), {}, 0) ||
+        !abi::receive_message(socket, reply, 0)) {
+        return ENODEV;
+    }
+    read_from(reply.body, channel_);
+    syscall(SYS_fcntl, socket, F_SETFL, flags & O_NONBLOCK);
+    return reply.header.error;
+}
+
+int CmDevice::execute(int fd, Bytes command) {
+    rdma_ucm_cmd_hdr header{};
+    if (!read_from(command, header) || command.size() > abi::kMaxBody) return EINVAL;
+    if (header.cmd == RDMA_USER_CM_CMD_GET_EVENT) return ask_for_event(fd, command);
+    if (header.cmd == RDMA_USER_CM_CMD_SET_OPTION) return set_option(fd, command);
+    if (header.cmd != RDMA_USER_CM_CMD_MIGRATE_ID) return ask(fd, command);
+
+    Command<rdma_ucm_migrate_id> migration{};
+    if (!read_from(command, migration)) return EINVAL;
+    const auto old_fd = static_cast<int>(migration.request.fd);
+    const OpenFile* old = of(old_fd);
+    if (old == nullptr || old->number() != number()) return syscall(SYS_fcntl, old_fd, F_GETFD) < 0 ? ENOENT : EINVAL;
+    migration.request.fd = static_cast<const CmDevice*>(old)->channel_;
+    return ask(fd, bytes_of(migration), old_fd);
+}
+
+}  // namespace fabemu::preload

@@ -1,0 +1,199 @@
+// Each layout is written once, and walked by a reader or by a writer.
+#include "dataplane/wire/cm.h"
+
+#include <infiniband/umad_cm.h>
+
+#include <algorithm>
+
+namespace fabemu::wire::cm {
+namespace {
+
+constexpr size_t kHeaderSize = 24;
+constexpr uint8_t kClassVersion = 2;
+
+constexpr Field at(unsigned byte, unsigned width, unsigned bit = 0) {
+    return {byte * 8 + bit, width};
+}
+
+struct Reader {
+    template <class T>
+    void operator()(Field field, T& value) const {
+        value = get<T>(bytes, field);
+    }
+    void operator()(size_t offset, ByteSpan value) const { std::copy_n(&bytes[offset], value.size(), value.begin()); }
+
+    ByteView bytes;
+};
+
+struct Writer {
+    void operator()(Field field, auto value) const { set(bytes, field, value); }
+    void operator()(size_t offset, ByteView value) const { std::copy(value.begin(), value.end(), &bytes[offset]); }
+
+    ByteSpan bytes;
+};
+
+void walk(auto io, Request& request) {
+    io(at(5, 24), request.terms.vendor);
+    io(at(8, 64), request.service);
+    io(at(16, 64), request.terms.guid);
+    io(at(32, 24), request.terms.qp);
+    io(at(35, 8), request.terms.responder_resources);
+    io(at(39, 8), request.terms.initiator_depth);
+    io(at(43, 5), request.remote_timeout);
+    io(at(43, 2, 5), request.transport);
+    io(at(43, 1, 7), request.terms.flow_control);
+    io(at(44, 24), request.terms.psn);
+    io(at(47, 5), request.local_timeout);
+    io(at(47, 3, 5), request.retries);
+    io(at(48, 16), request.pkey);
+    io(at(50, 4), request.mtu);
+    io(at(50, 3, 5), request.terms.rnr_retries);
+    io(at(51, 4), request.cm_retries);
+    io(at(51, 1, 4), request.terms.shared_receives);
+    io(at(52, 16), request.path.local_lid);
+    io(at(54, 16), request.path.remote_lid);
+    io(56, request.path.local_gid);
+    io(72, request.path.remote_gid);
+    io(at(88, 20), request.path.flow_label);
+    io(at(91, 6, 2), request.path.rate);
+    io(at(92, 8), request.path.traffic_class);
+    io(at(93, 8), request.path.hop_limit);
+    io(at(94, 4), request.path.sl);
+    io(at(94, 1, 4), request.path.subnet_local);
+    io(at(95, 5), request.path.ack_timeout);
+    io(140, request.data);
+}
+
+void walk(auto io, Receipt& receipt) {
+    io(at(8, 2), receipt.subject);
+    io(at(9, 5), receipt.timeout);
+}
+
+void walk(auto io, Reject& reject) {
+    io(at(8, 2), reject.subject);
+    io(at(9, 7), reject.info_size);
+    io(at(10, 16), reject.reason);
+    io(at(12, 64), reject.guid);
+    io(84, reject.data);
+}
+
+void walk(auto io, Reply& reply) {
+    // The vendor is spread over three bytes that used to be reserved.
+    std::array<uint32_t, 3> vendor{reply.terms.vendor >> 16, reply.terms.vendor >> 8 & 0xFF, reply.terms.vendor & 0xFF};
+    for (unsigned part = 0; part < vendor.size(); ++part) io(at(15 + 4 * part, 8), vendor[part]);
+    reply.terms.vendor = vendor[0] << 16 | vendor[1] << 8 | vendor[2];
+    io(at(12, 24), reply.terms.qp);
+    io(at(20, 24), reply.terms.psn);
+    io(at(24, 8), reply.terms.responder_resources);
+    io(at(25, 8), reply.terms.initiator_depth);
+    io(at(26, 5), reply.ack_delay);
+    io(at(26, 1, 7), reply.terms.flow_control);
+    io(at(27, 3), reply.terms.rnr_retries);
+    io(at(27, 1, 3), reply.terms.shared_receives);
+    io(at(28, 64), reply.terms.guid);
+    io(36, reply.data);
+}
+
+void walk(auto /*io*/, ReadyToUse& /*ready*/) {}
+
+void walk(auto io, DisconnectRequest& request) {
+    io(at(8, 24), request.remote_qp);
+}
+
+void walk(auto /*io*/, DisconnectReply& /*reply*/) {}
+
+void walk(auto io, LookupRequest& request) {
+    io(at(4, 16), request.pkey);
+    io(at(8, 64), request.service);
+    io(16, request.data);
+}
+
+void walk(auto io, LookupReply& reply) {
+    io(at(4, 8), reply.status);
+    io(at(8, 24), reply.qp);
+    io(at(12, 64), reply.service);
+    io(at(20, 32), reply.qkey);
+    io(96, reply.data);
+}
+
+template <class Io>
+void walk_message(Io header, Message& message) {
+    header(smp::kTransaction, message.transaction);
+    header(smp::kModifier, message.modifier);
+    const Io io{header.bytes.subspan(kHeaderSize)};
+    if (message.as<LookupReply>() != nullptr) {
+        io(at(0, 32), message.receiver_id);
+    } else {
+        io(at(0, 32), message.sender_id);
+        if (message.as<Request>() == nullptr && message.as<LookupRequest>() == nullptr)
+            io(at(4, 32), message.receiver_id);
+    }
+    std::visit([&](auto& body) { walk(io, body); }, message.body);
+}
+
+template <size_t... Index>
+Body empty_body(size_t index, std::index_sequence<Index...> /*all*/) {
+    return std::array{Body(std::in_place_index<Index>)...}.at(index);
+}
+
+constexpr Field kHeaderVersion = at(0, 8);
+constexpr Field kIpVersion = at(1, 4);
+constexpr Field kIpv4Mark = at(10, 16);  // within a mapped address
+
+void walk(auto io, IpHeader& header) {
+    io(at(2, 16), header.source_port);
+    io(4, header.source);
+    io(20, header.destination);
+}
+
+}  // namespace
+
+Mad emit(Message message) {
+    Mad mad{};
+    set(mad, smp::kBaseVersion, UMAD_BASE_VERSION);
+    set(mad, smp::kClass, UMAD_CLASS_CM);
+    set(mad, smp::kClassVersion, kClassVersion);
+    set(mad, smp::kMethod, UMAD_METHOD_SEND);
+    set(mad, smp::kAttribute, UMAD_CM_ATTR_REQ + message.body.index());
+    walk_message(Writer{mad}, message);
+    return mad;
+}
+
+std::optional<Message> parse(const Mad& mad) {
+    constexpr size_t kKinds = std::variant_size_v<Body>;
+    const size_t kind = get(mad, smp::kAttribute) - UMAD_CM_ATTR_REQ;
+    if (get(mad, smp::kBaseVersion) != UMAD_BASE_VERSION || get(mad, smp::kClass) != UMAD_CLASS_CM ||
+        get(mad, smp::kClassVersion) != kClassVersion || get(mad, smp::kMethod) != UMAD_METHOD_SEND || kind >= kKinds) {
+        return std::nullopt;
+    }
+    Message message{.body = empty_body(kind, std::make_index_sequence<kKinds>())};
+    walk_message(Reader{mad}, message);
+    return message;
+}
+
+void emit(IpHeader header, ByteSpan data) {
+    set(data, kHeaderVersion, 0);
+    set(data, kIpVersion, header.ipv6 ? 6 : 4);
+    if (!header.ipv6) {
+        set(header.source, kIpv4Mark, 0);
+        set(header.destination, kIpv4Mark, 0);
+    }
+    walk(Writer{data}, header);
+}
+
+std::optional<IpHeader> parse_ip_header(ByteView data) {
+    if (data.size() < IpHeader::kSize || get(data, kHeaderVersion) != 0) return std::nullopt;
+    const uint64_t version = get(data, kIpVersion);
+    if (version != 4 && version != 6) return std::nullopt;
+    IpHeader header{version == 6};
+    walk(Reader{data}, header);
+    if (!header.ipv6) {
+        for (Gid* address : {&header.source, &header.destination}) {
+            std::fill_n(address->begin(), kIpv4Mark.first_byte(), 0);
+            set(*address, kIpv4Mark, 0xFFFF);
+        }
+    }
+    return header;
+}
+
+}  // namespace fabemu::wire::cm
