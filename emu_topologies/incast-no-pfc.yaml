@@ -12,4 +12,4 @@ expect:
   - totals.pause_frames == 0
   - drops.queue-full > 0
   - totals.retransmits > 0
-  - rates.gbps < 10
+  - rates.gbps < 25

@@ -36,12 +36,23 @@ std::vector<std::string> split_values(const std::string& text) {
     return values;
 }
 
+/// Until the child has something to say. It is in a process group of its own, so that it gets each signal once.
+void pass_on_interrupt(pid_t child, int from_child) {
+    Interrupt interrupt;
+    std::array<pollfd, 2> events{{{from_child, POLLIN, 0}, {interrupt.fd(), POLLIN, 0}}};
+    while (poll(events.data(), events.size(), -1) < 0 || events[0].revents == 0) {
+        if (interrupt.came()) kill(child, SIGTERM);
+    }
+}
+
 json::object run_apart(const Scenario& scenario, const RunOptions& options) {
     Pipe pipe;
     std::fflush(nullptr);
     const pid_t child = checked(fork(), "cannot start a run's process");
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGTERM);
+        setpgid(0, 0);
+        std::signal(SIGTTOU, SIG_IGN);
         pipe.reader.reset();
         try {
             const Outcome outcome = run_scenario(scenario, options);
@@ -54,6 +65,8 @@ json::object run_apart(const Scenario& scenario, const RunOptions& options) {
         _exit(0);
     }
     pipe.writer.reset();
+    pass_on_interrupt(child, pipe.reader.get());
+
     const std::string text = read_all(pipe.reader.get());
     const int status = wait_for(child, true).value_or(0);
     if (text.empty()) throw std::runtime_error(fmt::format("a run died, with status {}", status));

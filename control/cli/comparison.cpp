@@ -79,7 +79,7 @@ std::string comparison_text(const std::string& scenario, const json::object& com
 
     SideBySide table(runs, headings);
     table.rows("flows", "{} (Gb/s)", flow_cell, "-", kFlowsListed);
-    table.row("all flows (Gb/s)", [](const json::value& run) { return gbps_cell(run.at("rates").at("gbps")); });
+    table.row("sum of the flows (Gb/s)", [](const json::value& run) { return gbps_cell(run.at("rates").at("gbps")); });
     table.row("Jain's index", [](const json::value& run) { return index_cell(run.at("rates").at("jain")); });
     table.gap();
     table.row("fabric time", [](const json::value& run) { return time_cell(run.at("fabric_time_us")); });

@@ -75,12 +75,11 @@ std::vector<Observation> find_storms(const FabricState& fabric, const Backpressu
         Finding finding{
             fabric.is_ethernet() ? Finding::Kind::pause_storm : Finding::Kind::credit_stall,
             fmt::format(
-                "{} {} {} {} of its link {:.0f}% of the time, and that holds up {} links, out of {}{}",
+                "{} {} {} {} of its link {:.0f}% of the time, and that holds up {} links: they leave {}{}",
                 far_name(*origin.port), fabric.is_ethernet() ? "pauses" : "withholds credits for", fabric.lane_word(),
                 origin.lane, 100 * pressure.held().at(origin), links.size(), list_some(switches),
-                hosts.empty()
-                    ? ""
-                    : fmt::format(", and out of {} {}", hosts.size() == 1 ? "host" : "hosts", list_some(hosts))),
+                hosts.empty() ? ""
+                              : fmt::format(", and {} {}", hosts.size() == 1 ? "host" : "hosts", list_some(hosts))),
             {far_name(*origin.port)}};
         finding.nodes.insert(finding.nodes.end(), switches.begin(), switches.end());
         for (const std::string& host : hosts) add_once(finding.nodes, host);

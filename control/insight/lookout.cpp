@@ -23,8 +23,12 @@ Lookout::Lookout(const FabricState& fabric, Time warmup, FlowNamer name_of)
       window_(kShortestWindow),
       deadlocks_(1),
       storms_(kWindowsOfStorm),
-      victims_(kWindowsOfVictim) {
-    fabric.for_each_port([&](const Port& port) {
+      victims_(kWindowsOfVictim) {}
+
+// A slow link that nobody uses must not make the lookout slow.
+void Lookout::widen_window() {
+    fabric_.for_each_port([&](const Port& port) {
+        if (port.counters().xmit_data_packets == 0) return;
         window_ = std::max(window_, port.link().speed.rate.time_for(port.link().mtu) * kPacketsOfWindow);
     });
 }
@@ -38,9 +42,13 @@ void Lookout::look(Time now, bool has_packets, bool moved) {
     deadlocked_ = !deadlocks.empty();
     deadlocks_.note(std::move(deadlocks), now, now);
 
+    if (has_packets && now >= window_start_ + window_) widen_window();
+    const bool was_idle = std::exchange(idle_, !has_packets && now > Time::zero());
     if (!has_packets) {
         storms_.note({}, now, now);
         victims_.note({}, now, now);
+    } else if (was_idle) {  // a window does not reach back into a time without traffic
+        pressure_.measure(now - std::exchange(window_start_, now));
     } else if (now >= window_start_ + window_) {
         const Time from = std::exchange(window_start_, now);
         pressure_.measure(now - from);

@@ -24,6 +24,8 @@ public:
     void append_findings(std::vector<Finding>& findings) const;
 
 private:
+    void widen_window();
+
     const FabricState& fabric_;
     Time warmup_;
     FlowNamer name_of_;
@@ -33,6 +35,7 @@ private:
     Time last_moved_{};
     Time next_look_ = kNever;
     bool deadlocked_ = false;
+    bool idle_ = false;
     FindingLog deadlocks_;
     FindingLog storms_;
     FindingLog victims_;

@@ -46,7 +46,8 @@ uint32_t read_mtu(const Setting& mtu) {
     const std::string& text = mtu.text();
     const bool has_unit = !text.empty() && std::isalpha(static_cast<unsigned char>(text.back())) != 0;
     const uint64_t bytes = has_unit ? mtu.parse(parse_size).count : mtu.integer(256, kMaxMtu);
-    if (bytes < 256 || bytes > kMaxMtu || !std::has_single_bit(bytes)) mtu.fail("must be 256, 512, 1024, 2048 or 4096");
+    if (bytes < 256 || bytes > kMaxMtu || !std::has_single_bit(bytes))
+        mtu.fail("must be 256, 512, 1024, 2048 or 4096: it counts payload, so an Ethernet MTU of 1500 is 1024");
     return static_cast<uint32_t>(bytes);
 }
 

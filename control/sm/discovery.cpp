@@ -32,7 +32,7 @@ void Discovery::on_node_info(const DirectedPath& path, std::optional<End> from, 
         for (unsigned port = node.is_switch ? 0 : 1; port <= ports; ++port) {
             const End end{guid, static_cast<PortNumber>(port)};
             window_.submit({path, UMAD_SM_ATTR_PORT_INFO, port, std::nullopt,
-                            [this, end](ByteView port_info) { on_port_info(end, port_info); }});
+                            [this, end](ByteView port_info) { on_port_info(end, port_info); }, node.is_switch});
         }
     }
     if (!from) {
@@ -59,6 +59,11 @@ void Discovery::on_port_info(End end, ByteView info) {
 Subnet Discovery::finish() {
     Subnet subnet;
     std::map<Guid, NodeIndex> index_of;
+    // An adapter that went away before it had described its port is left out.
+    std::erase_if(found_, [this](const auto& entry) {
+        const Found& node = entry.second;
+        return !node.is_switch && entry.first != manager_ && node.contact.port_info.back() == wire::smp::Data{};
+    });
     for (auto& [guid, node] : found_) {
         index_of[guid] =
             subnet.graph.add_node(node.name, guid, node.is_switch, static_cast<PortNumber>(node.peers.size() - 1));
@@ -66,7 +71,7 @@ Subnet Discovery::finish() {
     }
     for (const auto& [guid, node] : found_) {
         for (size_t port = 1; port < node.peers.size(); ++port) {
-            if (!node.peers[port]) continue;
+            if (!node.peers[port] || !index_of.contains(node.peers[port]->node)) continue;
             const Endpoint near{index_of[guid], static_cast<PortNumber>(port)};
             const Endpoint far{index_of[node.peers[port]->node], node.peers[port]->port};
             if (near < far) subnet.graph.connect(near, far);

@@ -55,10 +55,12 @@ void MulticastTables::want(NodeIndex node, Lid lid, const PortSet& ports) {
 void MulticastTables::write(NodeIndex node, uint32_t modifier, Block& block, const Data& data) {
     block.held = combine(block.held, data, std::bit_or<uint8_t>());
     block.known = false;
-    window_.submit({map_.contacts[node].path, UMAD_SM_ATTR_MCAST_FT, modifier, data, [&block](ByteView now) {
+    window_.submit({map_.contacts[node].path, UMAD_SM_ATTR_MCAST_FT, modifier, data,
+                    [&block](ByteView now) {
                         std::copy(now.begin(), now.end(), block.held.begin());
                         block.known = true;
-                    }});
+                    },
+                    true});
 }
 
 bool MulticastTables::prune(NodeIndex node) {

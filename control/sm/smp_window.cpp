@@ -23,6 +23,23 @@ SmpWindow::SmpWindow(IbAdapter& adapter, std::function<bool(bool)> refill, std::
     adapter_.attach_manager(this);
 }
 
+void SmpWindow::start_afresh() {
+    queued_.clear();
+    outstanding_.clear();
+    failures_.clear();
+    hurried_ = lost_needed_ = false;
+}
+
+void SmpWindow::hurry() {
+    hurried_ = true;
+    for (auto& entry : outstanding_) entry.second.deadline = std::max(hurried_deadline(entry.second), adapter_.now());
+    pump();
+}
+
+Time SmpWindow::hurried_deadline(const Outstanding& outstanding) const {
+    return outstanding.sent + std::max<Time>(100us, 4 * slowest_answer_);
+}
+
 void SmpWindow::pump() {
     while (outstanding_.size() < kWindow && (!queued_.empty() || refill_(outstanding_.empty()))) {
         ++last_transaction_;
@@ -50,7 +67,10 @@ void SmpWindow::send(uint64_t transaction, Outstanding& outstanding) {
     for (unsigned hop = 0; hop < request.path.size(); ++hop) set(mad, smp::initial_path(hop + 1), request.path[hop]);
     if (request.set) std::copy(request.set->begin(), request.set->end(), smp::data(mad).begin());
 
-    outstanding.deadline = adapter_.now() + kFirstTimeout * (1 << outstanding.attempts++);
+    outstanding.sent = adapter_.now();
+    outstanding.deadline =
+        hurried_ ? hurried_deadline(outstanding) : outstanding.sent + kFirstTimeout * (1 << outstanding.attempts);
+    ++outstanding.attempts;
     ++sent_;
     adapter_.send_smp(mad);
 }
@@ -59,6 +79,7 @@ void SmpWindow::on_response(ByteSpan mad) {
     const auto answered = outstanding_.extract(get(mad, smp::kTransaction));
     if (answered.empty()) return;  // a second answer to one that was repeated
     const SmpRequest& request = answered.mapped().request;
+    slowest_answer_ = std::max(slowest_answer_, adapter_.now() - answered.mapped().sent);
 
     // A change of state that is repeated because only its response was lost is refused, but has been made.
     constexpr wire::Field kState = wire::port_info::kState;
@@ -75,7 +96,8 @@ void SmpWindow::on_response(ByteSpan mad) {
 void SmpWindow::on_timeout() {
     for (auto entry = outstanding_.begin(); entry != outstanding_.end();) {
         const bool late = entry->second.deadline <= adapter_.now();
-        if (late && entry->second.attempts == kAttempts) {
+        if (late && (hurried_ || entry->second.attempts == kAttempts)) {
+            lost_needed_ = lost_needed_ || entry->second.request.needed;
             note_failure(entry->second.request, "got no answer");
             entry = outstanding_.erase(entry);
             continue;

@@ -18,6 +18,7 @@ struct SmpRequest {
     uint32_t modifier = 0;
     std::optional<wire::smp::Data> set;  ///< a Get without this
     std::function<void(ByteView data)> on_answer;
+    bool needed = false;  ///< whether the whole sweep is worthless if this gets no answer
 };
 
 class SmpWindow final : private SmpClient {
@@ -32,11 +33,13 @@ public:
     void submit(SmpRequest request) { queued_.push_back(std::move(request)); }
     void pump();
 
-    /// Forgets every request. Their answers are ignored.
-    void abandon() {
-        queued_.clear();
-        outstanding_.clear();
-    }
+    /// Forgets every request, and all failures. Their answers are ignored.
+    void start_afresh();
+
+    /// The subnet has changed, so until `start_afresh` a request that is late is lost, and is not repeated.
+    void hurry();
+
+    [[nodiscard]] bool lost_a_needed_request() const { return lost_needed_; }
 
     /// Requests that were refused or never answered, in words.
     std::vector<std::string>& failures() { return failures_; }
@@ -46,6 +49,7 @@ private:
     struct Outstanding {
         SmpRequest request;
         unsigned attempts = 0;
+        Time sent{};
         Time deadline{};
     };
 
@@ -53,6 +57,7 @@ private:
     void on_timeout() override;
     void on_subnet_change() override { on_change_(); }
     void send(uint64_t transaction, Outstanding& outstanding);
+    [[nodiscard]] Time hurried_deadline(const Outstanding& outstanding) const;
     void note_failure(const SmpRequest& request, std::string_view what);
 
     IbAdapter& adapter_;
@@ -62,6 +67,9 @@ private:
     std::map<uint64_t, Outstanding> outstanding_;
     uint64_t last_transaction_ = 0;
     uint64_t sent_ = 0;
+    Time slowest_answer_{};
+    bool hurried_ = false;
+    bool lost_needed_ = false;
     std::vector<std::string> failures_;
 };
 

@@ -11,29 +11,47 @@ namespace {
 using wire::get;
 using wire::smp::Data;
 
+// Changes abandon a sweep only for this long, or a link that flaps would keep any from ending.
+constexpr Time kTimeToSettle = 2ms;
+
+constexpr Time kFirstRetry = 1s;  // doubles each time
+constexpr unsigned kMostRetries = 8;
+
 }  // namespace
 
 SubnetManager::SubnetManager(IbAdapter& adapter, const SubnetPolicy& policy)
-    : policy_(policy),
+    : adapter_(adapter),
+      policy_(policy),
       window_(
           adapter, [this](bool drained) { return refill(drained); }, [this] { on_subnet_change(); }),
       administrator_(adapter, subnet_, groups_, [this] { on_groups_changed(); }) {}
 
 void SubnetManager::sweep() {
     if (sweeping()) return;
-    window_.abandon();
-    phase_ = Phase::discover;
-    only_groups_ = false;
-    window_.failures().clear();
-    discovery_.emplace(window_);
+    began_ = adapter_.now();
+    start_sweep();
     window_.pump();
+}
+
+void SubnetManager::start_sweep() {
+    phase_ = Phase::discover;
+    changed_ = only_groups_ = false;
+    retry_.cancel();
+    window_.start_afresh();
+    discovery_.emplace(window_);
 }
 
 // A sweep that is under way has a stale map, and would wait long for answers over a link that has gone.
 void SubnetManager::on_subnet_change() {
     if (window_.sent() == 0) return;
-    phase_ = Phase::idle;
-    sweep();
+    retries_ = 0;
+    if (!sweeping()) return sweep();
+    if (adapter_.now() - began_ < kTimeToSettle) {
+        start_sweep();
+        return window_.pump();
+    }
+    changed_ = true;
+    window_.hurry();
 }
 
 // After a failure the map cannot be trusted.
@@ -45,17 +63,30 @@ void SubnetManager::on_groups_changed() {
     window_.pump();
 }
 
+// What has answered is configured, whatever else has not, unless that leaves a switch half known.
 bool SubnetManager::refill(bool drained) {
+    if (phase_ == Phase::idle) return false;
     while (phase_ != Phase::idle) {
-        if (phase_ != Phase::discover && next_node_ < subnet_.graph.size()) {
+        if (phase_ != Phase::discover && next_node_ < subnet_.graph.size() && !window_.lost_a_needed_request()) {
             if (visit(next_node_++)) return true;
             continue;
         }
         if (!drained) return false;
-        if (phase_ == Phase::discover) plan();
-        const bool over = !window_.failures().empty() || (only_groups_ && phase_ == Phase::graft);
+        const bool goes_on = !window_.lost_a_needed_request() && (phase_ != Phase::discover || plan());
+        const bool over = !goes_on || (only_groups_ && phase_ == Phase::graft);
         enter(over ? Phase::idle : static_cast<Phase>(raw(phase_) + 1));
     }
+    return sweep_again();
+}
+
+bool SubnetManager::sweep_again() {
+    if (changed_) {
+        began_ = adapter_.now();
+        start_sweep();
+        return true;
+    }
+    if (!window_.failures().empty() && retries_ < kMostRetries)
+        retry_.set(adapter_.now() + kFirstRetry * (1 << retries_++), [this] { sweep(); });
     return false;
 }
 
@@ -63,9 +94,9 @@ void SubnetManager::enter(Phase phase) {
     phase_ = phase;
     next_node_ = 0;
     if (phase_ == Phase::idle) {
-        const bool succeeded = window_.failures().empty();
+        const bool succeeded = !window_.lost_a_needed_request() && !subnet_.by_lid.empty();
         administrator_.on_trees_programmed(succeeded);
-        only_groups_ = succeeded && groups_.have_changed();
+        only_groups_ = !changed_ && window_.failures().empty() && groups_.have_changed();
         if (only_groups_) phase_ = Phase::prune;
     }
     if (phase_ == Phase::prune) {
@@ -74,7 +105,7 @@ void SubnetManager::enter(Phase phase) {
     }
 }
 
-void SubnetManager::plan() {
+bool SubnetManager::plan() {
     static_cast<Subnet&>(subnet_) = discovery_->finish();
     multicast_.start_afresh();
     discovery_.reset();
@@ -91,7 +122,9 @@ void SubnetManager::plan() {
     } catch (const InputError& error) {
         subnet_.by_lid.clear();
         window_.failures().emplace_back(error.what());
+        return false;
     }
+    return true;
 }
 
 bool SubnetManager::visit(NodeIndex node) {
@@ -105,7 +138,7 @@ bool SubnetManager::visit(NodeIndex node) {
 }
 
 void SubnetManager::set(NodeIndex node, uint16_t attribute, uint32_t modifier, const Data& data) {
-    window_.submit({subnet_.contacts[node].path, attribute, modifier, data, nullptr});
+    window_.submit({subnet_.contacts[node].path, attribute, modifier, data, nullptr, subnet_.graph[node].is_switch});
 }
 
 void SubnetManager::set_port_info(Endpoint port, const Data& info) {

@@ -31,9 +31,11 @@ private:
 
     void on_subnet_change();
     void on_groups_changed();
+    void start_sweep();
+    bool sweep_again();
     bool refill(bool drained);
     void enter(Phase phase);
-    void plan();
+    bool plan();
     bool visit(NodeIndex node);
     void configure_ports(NodeIndex node);
     void configure_lanes(NodeIndex node, PortNumber port);
@@ -43,10 +45,15 @@ private:
     void set_port_info(Endpoint port, const wire::smp::Data& info);
     wire::smp::Data& port_info(Endpoint port) { return subnet_.contacts[port.node].port_info[port.port]; }
 
+    IbAdapter& adapter_;
     SubnetPolicy policy_;
     SmpWindow window_;
     Phase phase_ = Phase::idle;
     bool only_groups_ = false;
+    Time began_{};          // the first attempt at this sweep
+    bool changed_ = false;  // since the attempt that is under way began
+    unsigned retries_ = 0;
+    GeneralServices::Alarm retry_{adapter_.services()};
     NodeIndex next_node_ = 0;
     std::optional<Discovery> discovery_;
     SubnetMap subnet_;

@@ -157,6 +157,7 @@ protected:
     void hold(PacketPtr packet);
 
     void serve(auto& link) {
+        link.serve_link_layer();  // first, or a stream of packets that the port refuses would keep it out
         prepare_all();
         link.serve(Lanes(*this));
     }

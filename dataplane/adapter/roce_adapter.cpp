@@ -60,7 +60,7 @@ void RoceAdapter::handle(const Event& event) {
 }
 
 void RoceAdapter::on_link_change(PortNumber number) {
-    buffer_.add_port(link_);
+    if (link_.counters().link_downed == 0) buffer_.add_port(link_);
     watchdog_.cancel();
     Adapter::on_link_change(number);
 }

@@ -13,6 +13,7 @@ void Port::connect(Port& a, Port& b, const LinkSpec& link) {
 
 void Port::attach(Port& peer, const LinkSpec& link) {
     link_ = link;
+    full_rate_ = link.speed.rate;
     peer_ = &peer;
     peer_node_ = peer.node_.id();
     peer_number_ = peer.number_;
@@ -41,9 +42,16 @@ void Port::take_link_down() {
     for (Port* end : {this, peer_}) end->node_.on_link_change(end->number_);
 }
 
+void Port::set_speed(const LinkSpeed& speed) {
+    earlier_ticks_ = xmit_wait();
+    waited_ = {};
+    if (waiting_since_ != kNever) waiting_since_ = node_.now();
+    link_.speed = speed;
+}
+
 uint64_t Port::xmit_wait() const {
     const Time waited = waited_ + (waiting_since_ == kNever ? Time::zero() : node_.now() - waiting_since_);
-    return waited / link_.speed.rate.time_for(link_.speed.width->lanes);
+    return earlier_ticks_ + waited / link_.speed.rate.time_for(link_.speed.width->lanes);
 }
 
 Time Port::held_back(Vl lane) const {

@@ -63,7 +63,10 @@ public:
     void take_link_down();
 
     /// Of this direction only.
-    void set_speed(const LinkSpeed& speed) { link_.speed = speed; }
+    void set_speed(const LinkSpeed& speed);
+
+    /// That of the cable as it was connected.
+    [[nodiscard]] Rate full_rate() const { return full_rate_; }
 
     [[nodiscard]] Node& node() const { return node_; }
     [[nodiscard]] PortNumber number() const { return number_; }
@@ -193,6 +196,8 @@ private:
     PortCounters counters_;
     PortSettings settings_;
     Port* peer_ = nullptr;
+    Rate full_rate_;
+    uint64_t earlier_ticks_ = 0;  // of waiting, at speeds that the port has had before
     Time waited_{};
     Time held_back_changed_{};
     std::vector<Time> held_back_for_;  // by lane, up to the last change

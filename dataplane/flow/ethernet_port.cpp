@@ -49,7 +49,9 @@ void EthernetPort::send_pause() {
                             priorities_.pause_quanta};
     for_each_lane(pausing_ | std::exchange(pause_due_, 0), [&](Vl priority) { ++sent_[priority].frames; });
     transmit(frame);
-    refresh_at_ = pausing_ != 0 ? wire_free_at() + pause_time() / 2 : kNever;
+    // The peer counts quanta at its own rate, which is the full one if only this direction is degraded.
+    const Time shortest = full_rate().time_for(wire::kQuantumBytes) * priorities_.pause_quanta;
+    refresh_at_ = pausing_ != 0 ? wire_free_at() + shortest / 2 : kNever;
     set_timer(refresh_at_);
 }
 

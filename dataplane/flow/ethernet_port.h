@@ -41,6 +41,11 @@ public:
         occupy_wire();
     }
 
+    /// As `serve`, without data.
+    void serve_link_layer() {
+        if (!sending() && pause_due_ != 0) send_pause();
+    }
+
     /// XOFF, repeated before it runs out, and XON. The frame goes at the next `serve`.
     void pause_peer(Vl priority);
     void resume_peer(Vl priority);

@@ -12,6 +12,9 @@ constexpr uint8_t kManagementQueueLength = 32;
 // lost something, so only those are sent, and an idle fabric has no events.
 constexpr uint32_t kRefreshSymbols = 65'536;
 
+// After this many, a further repeat no longer counts as something that may yet move.
+constexpr uint32_t kHopelessLosses = 10'000;
+
 }  // namespace
 
 IbPort::IbPort(Node& node, PortNumber number, const LaneBuffers& buffers)
@@ -68,14 +71,21 @@ void IbPort::send_credits(bool initial) {
     for_each_lane(std::exchange(credits_due_, 0), [&](Vl vl) {
         wire::FlowControl packet = credits_[vl].advertise(vl, buffer_blocks_);
         packet.initial = initial;
-        if (!transmit(packet)) note_loss(vl);
+        const bool arrives = transmit(packet);
+        credits_lost_in_a_row_ = arrives ? 0 : std::min(credits_lost_in_a_row_ + 1, kHopelessLosses);
+        if (!arrives) note_loss(vl);
     });
 }
 
 void IbPort::note_loss(Vl vl) {
     if (out_of_step_ == 0) {
         const LinkSpeed& speed = link().speed;
-        schedule(node().now() + speed.rate.time_for(speed.width->lanes) * kRefreshSymbols, EventKind::link_timer);
+        const Time when = node().now() + speed.rate.time_for(speed.width->lanes) * kRefreshSymbols;
+        if (credits_lost_in_a_row_ < kHopelessLosses) {
+            schedule(when, EventKind::link_timer);
+        } else {
+            node().engine().schedule_upkeep({when, node().id(), EventKind::link_timer, number()});
+        }
     }
     out_of_step_ |= mask_of(vl);
 }

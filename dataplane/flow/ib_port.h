@@ -39,6 +39,13 @@ public:
         if ((management_count_ | lanes.waiting()) != 0) send_next(lanes);
     }
 
+    /// As `serve`, without data.
+    void serve_link_layer() {
+        if (sending()) return;
+        if (credits_due_ != 0) send_credits(false);
+        if (management_count_ != 0) send_next_management();
+    }
+
     /// For a packet that nothing else waits with. Sends it as `serve` would, if it can go now; otherwise leaves it.
     bool send_at_once(Vl vl, PacketPtr& packet) {
         if (sending() || (credits_due_ | management_count_) != 0 || credits_[vl].available() < packet->blocks())
@@ -88,6 +95,7 @@ private:
     uint8_t management_count_ = 0;
     VlMask credits_due_ = 0;
     VlMask out_of_step_ = 0;
+    uint32_t credits_lost_in_a_row_ = 0;
     uint32_t buffer_blocks_;
     VlArbiter arbiter_;
     IntrusiveQueue<Packet> management_;

@@ -71,6 +71,7 @@ void IbSwitch::on_link_change(PortNumber number) {
     for (PacketPtr& packet : stranded) discard(std::move(packet), number, Drop::link_down);
     if (port(0).settings().sm_lid == Lid::none) return;
     traps_unanswered_ = 0;
+    changed_at_ = now();
     trap_timer_.set(now());  // one trap for all the links that change at this moment
 }
 
@@ -177,7 +178,11 @@ void IbSwitch::forward_management(PacketPtr packet) {
         return directed ? advance_directed_route(packet->bytes(), from) : lookup(packet->headers.lrh.dlid);
     };
     PortNumber output = next_port(input);
-    if (output == 0 && method_of(*packet) == UMAD_METHOD_TRAP_REPRESS) return trap_timer_.cancel();
+    if (output == 0 && method_of(*packet) == UMAD_METHOD_TRAP_REPRESS) {
+        // A trap's transaction is its time, and one from before the last change does not report that.
+        if (Time(wire::get<int64_t>(packet->bytes(), wire::smp::kTransaction)) >= changed_at_) trap_timer_.cancel();
+        return;
+    }
     if (output == 0 && !is_response(*packet)) {
         agent_.answer(*packet, input);
         output = next_port(0);

@@ -17,8 +17,7 @@ struct FecnMarking {
     Bytes threshold{uint64_t{48} * 1024};  ///< waiting for one output and VL
 
     /// How many packets go unmarked between two marks, on average. By default that is one fewer than the link's rate
-    /// over
-    /// 25 Gb/s, so that as many marks are under way before the first takes effect, whatever the rate.
+    /// over 25 Gb/s, so that as many marks are under way before the first takes effect, whatever the rate.
     std::optional<uint16_t> marking_rate;
 };
 
@@ -87,6 +86,7 @@ private:
     Timer lifetime_timer_{*this, kLifetime};
     Timer trap_timer_{*this, kTrap};
     unsigned traps_unanswered_ = 0;
+    Time changed_at_{};
 };
 
 }  // namespace fabemu

@@ -1,8 +1,12 @@
 """fabemu compare."""
 import json
 import re
+import signal
 
 import pytest
+
+from conftest import until
+
 
 
 def test_by_default_it_gives_what_run_gives_in_each_mode(fabemu):
@@ -19,6 +23,13 @@ def test_values_stand_side_by_side_and_one_failure_fails_it(fabemu):
     assert "roce.lossless=[3]: FAILED: drops == 0" in text
     kept = json.loads((fabemu.folder / "out/comparison.json").read_text())
     assert kept["runs"][1] == json.loads((fabemu.folder / "out/2/result.json").read_text())
+
+
+def test_an_interrupt_keeps_what_has_been_measured(fabemu):
+    child = fabemu.start("compare", "star:hosts=2", "--set", "apps=[{host: h0, run: [sleep, '1000']}]", "--json")
+    until(lambda: fabemu.json("ls")["labs"], "the first run is up")
+    child.send_signal(signal.SIGINT)
+    assert [run["mode"] for run in json.loads(fabemu.finish(child, 130).stdout)["runs"]] == ["ib"]
 
 
 def test_the_same_programs_run_in_both_modes(fabemu):

@@ -172,6 +172,71 @@ TEST_P(Fault, AHostThatWasCutOffComesBackAtTheSameAddress) {
     }
 }
 
+TEST_P(Fault, ASenderThatNeverRestsComesBackToo) {
+    Experiment lab = with("star:hosts=3", "{at: 50us, for: 100us, kind: link-down, link: [h1, s0]}",
+                          {"traffic=[{name: f, from: h1, to: h2, transport: ud}]", "warmup=2ms", "duration=3ms"});
+    EXPECT_NEAR(lab.finish().gbps("f"), 100 * payload_share(), 0.5);
+}
+
+TEST_P(Fault, ALinkThatFlapsDoesNotKeepAnotherFromComingBack) {
+    Experiment lab =
+        with("fat-tree:k=4",
+             "{at: 1ms, for: 100us, kind: link-down, link: [h1, leaf0]},"
+             "{kind: flap, link: [h15, leaf7], period: 100us}",
+             {"traffic=[{name: f, from: h1, to: h8, transport: ud, rate: 1Gbps}]", "warmup=20ms", "duration=30ms"});
+    EXPECT_NEAR(lab.finish().gbps("f"), payload_share(), 0.01);
+}
+
+TEST_P(Fault, AHostThatDoesNotAnswerDelaysNoOtherForGoodAndIsTriedAgain) {
+    Experiment lab = with(kClos,
+                          "{at: 1ms, for: 100us, kind: link-down, link: [h1, leaf0]},"
+                          "{kind: drop, link: [leaf1, h3], every: 1, packets: all, for: 4s}",
+                          {"traffic=[{from: h1, to: h0, size: 1KB, start: 3500ms},"
+                           "{from: h1, to: h3, size: 1KB, start: 10s}]"});
+    for (const Flow& flow : lab.finish().run.flows()) EXPECT_EQ(flow.status(), Flow::Status::done);
+}
+
+TEST_P(Fault, ARunEndsWhenALinkLosesEverything) {
+    Experiment lab = datagrams("{kind: drop, link: [h0, s0], every: 1, packets: all}");
+    EXPECT_EQ(lab.finish().flow("f").delivered(), 0U);
+}
+
+TEST_P(Fault, ALinkDegradedInOneDirectionStaysLossless) {
+    Experiment lab = with("star:hosts=3",
+                          "{kind: degrade, link: [s0, h1], direction: forward, rate: 25Gbps},"
+                          "{at: 1ms, kind: stall, host: h0}",
+                          {"roce.cc=off", "traffic=[{from: h1, to: h0, transport: ud}]", "duration=5ms"});
+    EXPECT_EQ(lab.finish().drops(), DropCounts());
+}
+
+TEST_P(Fault, ABounceWhileDegradedLeavesAnAdapterItsHeadroom) {
+    Experiment lab = with("star:hosts=2",
+                          "{kind: degrade, link: [s0, h0], rate: 10Gbps, for: 1ms}, {kind: slow, host: h0, rate: 10G},"
+                          "{kind: link-down, link: [s0, h0], at: 100us, for: 100us}",
+                          {"link.delay=2us", "roce.cc=off", "duration=8ms",
+                           "traffic=[{name: f, from: h1, to: h0, transport: ud, start: 5ms}]"});
+    EXPECT_GT(lab.finish().flow("f").delivered(), 0U);
+    EXPECT_EQ(lab.drops(), DropCounts());
+}
+
+TEST_P(Fault, TicksOfWaitingStayCountedWhenALinkSlowsDown) {
+    Experiment lab =
+        with("star:hosts=2", "{kind: stall, host: h1}, {at: 2ms, kind: degrade, link: [h0, s0], rate: 10G}",
+             {"roce.cc=off", "traffic=[{from: h0, to: h1, transport: ud}]", "duration=3ms"});
+    const uint64_t before = lab.run_to(1900us).counter("h0", "s0", "PortXmitWait");
+    EXPECT_GT(before, 0U);
+    EXPECT_GT(lab.run_to(2100us).counter("h0", "s0", "PortXmitWait"), before);
+}
+
+TEST_P(Fault, ASlowLinkThatNobodyUsesHidesNoFinding) {
+    Experiment lab = with("star:hosts=3", "{kind: degrade, link: [h2, s0], rate: 1G}, {at: 1ms, kind: stall, host: h1}",
+                          {"topology={switches: [s0], hosts: [h0, h1, h2], links: [[h0, s0], [h1, s0],"
+                           "{ends: [h2, s0], rate: 2G}]}",
+                           "roce.cc=off", "traffic=[{from: h0, to: h1, transport: ud}]", "duration=3ms"});
+    lab.finish();
+    EXPECT_EQ(lab.findings(Finding::Kind::pause_storm) + lab.findings(Finding::Kind::credit_stall), 1U);
+}
+
 TEST_P(Fault, FlappingLeaksNoCreditAndNoMemory) {
     for (const char* period : {"3us", "170us", "1ms"}) {  // the first is less than the cable's round trip
         SCOPED_TRACE(period);
