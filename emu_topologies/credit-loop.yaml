@@ -1,7 +1,6 @@
 # Shortest paths on a ring. Each host sends three switches on, so the buffers all round fill with packets that wait for
 # the next one, and nothing moves. `fabemu check` sees the loop beforehand. credit-loop-updn is the cure.
 # A credit loop need not stall: five switches whose hosts send two switches on keep moving.
-
 version: 1
 topology: ring:switches=7
 link: {rate: 100Gbps}

@@ -8,6 +8,7 @@
 namespace fabemu::abi {
 
 constexpr uint32_t kMaxQueuePairs = 1U << 16;
+constexpr uint32_t kMaxInlineBytes = 1024;
 
 /// Lets a program post sends without a system call, as it does on hardware.
 class Doorbells {

@@ -23,6 +23,8 @@ public:
     [[nodiscard]] uint32_t capacity() const { return mask_; }
     [[nodiscard]] uint32_t after(uint32_t index) const { return (index + 1) & mask_; }
 
+    [[nodiscard]] uint32_t distance(uint32_t from, uint32_t to) const { return (to - from) & mask_; }
+
     [[nodiscard]] uint32_t producer() const { return load(head_->producer_index); }
     [[nodiscard]] uint32_t consumer() const { return load(head_->consumer_index); }
     void set_producer(uint32_t index) {

@@ -66,7 +66,6 @@ json::object run_apart(const Scenario& scenario, const RunOptions& options) {
     }
     pipe.writer.reset();
     pass_on_interrupt(child, pipe.reader.get());
-
     const std::string text = read_all(pipe.reader.get());
     const int status = wait_for(child, true).value_or(0);
     if (text.empty()) throw std::runtime_error(fmt::format("a run died, with status {}", status));

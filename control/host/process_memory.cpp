@@ -35,6 +35,8 @@ bool ProcessMemory::transfer(bool writes, std::span<const Extent> extents, std::
         if (done >= 0 || errno == EFAULT) return done == total;
         by_pid_ = false;
     }
+    const auto writable = [this](const Extent& extent) { return is_mapped(extent, true); };
+    if (writes && checks_writes_ && !std::all_of(extents.begin(), extents.end(), writable)) return false;
     return transfer_by_file(writes);
 }
 

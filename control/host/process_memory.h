@@ -22,6 +22,9 @@ public:
     /// Whether all of `range` is mapped and readable, and writable if that is asked for. Nothing pins it afterwards.
     [[nodiscard]] bool is_mapped(Extent range, bool writable) const;
 
+    /// For a program with regions whose pages were not looked at when they were registered.
+    void check_each_write() { checks_writes_ = true; }
+
 private:
     template <class Bytes>
     bool transfer(bool writes, std::span<const Extent> extents, std::span<const Bytes> buffers);
@@ -29,6 +32,7 @@ private:
 
     pid_t pid_;
     bool by_pid_;
+    bool checks_writes_ = false;
     UniqueFd maps_;
     UniqueFd mem_;
     std::vector<iovec> local_;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "control/host/system_error.h"
@@ -52,6 +53,16 @@ SharedRing::SharedRing(SharedFile& file, uint32_t slots, size_t slot_size)
     head->log2_elem_size = log2_slot_size;
     head->index_mask = mask;
     RxeRing::operator=(RxeRing(head, log2_slot_size, mask));
+}
+
+std::unique_ptr<SharedRing> SharedRing::resized(SharedFile& file, uint32_t slots, uint32_t first, uint32_t end) const {
+    const uint32_t count = distance(first, end);
+    if (count > slots) throw_errno(EINVAL);
+    auto ring = std::make_unique<SharedRing>(file, slots, slot(0).size());
+    for (uint32_t index = 0; index < count; ++index, first = after(first))
+        std::copy(slot(first).begin(), slot(first).end(), ring->slot(index).begin());
+    ring->set_producer(count);
+    return ring;
 }
 
 }  // namespace fabemu

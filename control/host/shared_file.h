@@ -1,6 +1,8 @@
 // The memory that the lab shares with one open device: the control page, and the rings that the provider maps.
 #pragma once
 
+#include <memory>
+
 #include "control/abi/control_page.h"
 #include "control/abi/rxe_ring.h"
 #include "control/abi/unique_fd.h"
@@ -46,6 +48,10 @@ private:
 class SharedRing : public abi::RxeRing {
 public:
     SharedRing(SharedFile& file, uint32_t slots, size_t slot_size);
+
+    /// Another ring, which starts with the slots from `first` up to `end`. Throws EINVAL if they are more than `slots`.
+    [[nodiscard]] std::unique_ptr<SharedRing> resized(SharedFile& file, uint32_t slots, uint32_t first,
+                                                      uint32_t end) const;
 
     [[nodiscard]] abi::RingPlace place() const { return region_.place(); }
     [[nodiscard]] mminfo mapping() const { return {place().offset, static_cast<uint32_t>(place().size), 0}; }

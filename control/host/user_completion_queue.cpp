@@ -7,13 +7,18 @@ namespace fabemu {
 
 UserCompletionQueue::UserCompletionQueue(SharedFile& file, uint32_t entries, uint64_t user_handle,
                                          std::shared_ptr<EventPipe> channel, EventPipe& async_events)
-    : ring_(file, entries, sizeof(ib_uverbs_wc)),
+    : ring_(std::make_unique<SharedRing>(file, entries, sizeof(ib_uverbs_wc))),
       channel_(std::move(channel)),
       completion_events_(channel_.get(), user_handle),
       async_events_(&async_events, user_handle) {}
 
+void UserCompletionQueue::resize(SharedFile& file, uint32_t entries) {
+    ring_ = ring_->resized(file, entries, ring_->consumer(), producer_);
+    producer_ = ring_->producer();
+}
+
 bool UserCompletionQueue::store(Qpn qp, const Completion& completion) {
-    if (ring_.after(producer_) == ring_.consumer()) return false;
+    if (ring_->after(producer_) == ring_->consumer()) return false;
     ib_uverbs_wc entry{};
     entry.wr_id = completion.id;
     entry.status = completion.status;
@@ -23,12 +28,16 @@ bool UserCompletionQueue::store(Qpn qp, const Completion& completion) {
     entry.qp_num = raw(qp);
     entry.src_qp = raw(completion.source_qp);
     entry.wc_flags = (completion.immediate ? IBV_WC_WITH_IMM : 0) | (completion.has_grh ? IBV_WC_GRH : 0);
+    if (completion.invalidated_key) {
+        entry.ex.invalidate_rkey = *completion.invalidated_key;
+        entry.wc_flags |= IBV_WC_WITH_INV;
+    }
     entry.slid = raw(completion.source_lid);
     entry.sl = completion.sl;
     entry.port_num = 1;
-    std::memcpy(ring_.slot(producer_).data(), &entry, sizeof entry);
-    producer_ = ring_.after(producer_);
-    ring_.set_producer(producer_);
+    std::memcpy(ring_->slot(producer_).data(), &entry, sizeof entry);
+    producer_ = ring_->after(producer_);
+    ring_->set_producer(producer_);
     return true;
 }
 

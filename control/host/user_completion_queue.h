@@ -15,7 +15,10 @@ public:
     UserCompletionQueue(SharedFile& file, uint32_t entries, uint64_t user_handle, std::shared_ptr<EventPipe> channel,
                         EventPipe& async_events);
 
-    [[nodiscard]] const SharedRing& ring() const { return ring_; }
+    /// Keeps what has not been polled, or throws EINVAL. The program must not be polling meanwhile.
+    void resize(SharedFile& file, uint32_t entries);
+
+    [[nodiscard]] const SharedRing& ring() const { return *ring_; }
     EventSource& completion_events() { return completion_events_; }
     EventSource& async_events() { return async_events_; }
 
@@ -24,7 +27,7 @@ private:
     void notify() override { completion_events_.post_completion(); }
     void report_overrun() override { async_events_.post_async(IBV_EVENT_CQ_ERR); }
 
-    SharedRing ring_;
+    std::unique_ptr<SharedRing> ring_;
     uint32_t producer_ = 0;
     std::shared_ptr<EventPipe> channel_;
     EventSource completion_events_;

@@ -5,6 +5,7 @@
 
 #include "control/host/handle_table.h"
 #include "control/host/user_completion_queue.h"
+#include "control/host/user_receive_queue.h"
 #include "dataplane/adapter/adapter.h"
 
 namespace fabemu {
@@ -31,6 +32,7 @@ public:
         std::shared_ptr<ProtectionDomain> domain;
         std::shared_ptr<UserCompletionQueue> send_completions;
         std::shared_ptr<UserCompletionQueue> receive_completions;
+        std::shared_ptr<UserReceiveQueue> shared_receives;  ///< null if it has its own
         ibv_qp_cap capacity;
         bool signals_all;
         uint64_t user_handle;
@@ -47,15 +49,22 @@ public:
     /// Looks at the rings.
     void attend();
 
+    /// Says in the control page where its rings are.
+    void publish_rings() const;
+
     [[nodiscard]] const QueuePair& queue_pair() const { return *qp_; }
     [[nodiscard]] const ibv_qp_cap& capacity() const { return request_.capacity; }
     [[nodiscard]] bool signals_all() const { return request_.signals_all; }
-    [[nodiscard]] rxe_create_qp_resp mappings() const { return {receives_.ring.mapping(), sends_.ring.mapping()}; }
+    [[nodiscard]] rxe_create_qp_resp mappings() const {
+        return {receives_ ? receives_->ring.mapping() : mminfo{}, sends_.ring.mapping()};
+    }
     EventSource& async_events() { return async_events_; }
 
 private:
     /// A slot stays the adapter's until a completion at or after it, as on hardware.
     struct WorkRing {
+        WorkRing(SharedFile& file, uint32_t slots, size_t slot_size) : ring(file, slots, slot_size) {}
+
         SharedRing ring;
         uint32_t taken = 0;
         uint32_t completed = 0;
@@ -70,16 +79,19 @@ private:
     void complete_send(const Completion& completion, bool visible) override;
     void complete_receive(const Completion& completion) override;
     void report(ibv_event_type event) override { async_events_.post_async(event); }
-    void entered_error() override { context_.unattended.insert(handle_); }
+    [[nodiscard]] const ProtectionDomain* receive_domain() const override {
+        return request_.shared_receives ? &request_.shared_receives->domain() : nullptr;
+    }
+    void entered_error() override;
 
-    void complete(WorkRing& work, UserCompletionQueue& queue, const Completion& completion, bool visible);
+    void complete(WorkRing* work, UserCompletionQueue& queue, const Completion& completion, bool visible);
     void read_destination(const rxe_send_wr& posted, SendRequest& request) const;
 
     Context context_;
     uint32_t handle_;
     Request request_;
     WorkRing sends_;
-    WorkRing receives_;
+    std::unique_ptr<WorkRing> receives_;
     EventSource async_events_;
     bool overran_ = false;
     QueuePair* qp_;

@@ -33,6 +33,15 @@ public:
         return request;
     }
 
+    /// What the provider has put after a request of `offset` bytes.
+    template <class Driver>
+    [[nodiscard]] Driver driver_request(size_t offset) const {
+        if (body_.size() < offset + sizeof(Driver)) throw_errno(ENOSPC);
+        Driver request;
+        std::memcpy(&request, &body_[offset], sizeof request);
+        return request;
+    }
+
     /// How much of an extended command's response the caller knows of.
     [[nodiscard]] uint32_t known_length(size_t whole) const {
         return static_cast<uint32_t>(std::min(whole, core_room_));

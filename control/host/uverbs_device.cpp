@@ -1,4 +1,4 @@
-// Dispatch, doorbells, and the commands for the device, its domains, regions and addresses.
+// Dispatch, doorbells, and the commands for the device, its domains and addresses.
 #include "control/host/uverbs_device.h"
 
 namespace fabemu {
@@ -6,27 +6,7 @@ namespace {
 
 constexpr uint32_t kExtended = IB_USER_VERBS_CMD_FLAG_EXTENDED;
 
-void check_access_flags(uint32_t access) {
-    constexpr uint32_t kSupported = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
-                                    IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_HUGETLB |
-                                    IB_UVERBS_ACCESS_OPTIONAL_RANGE;
-    constexpr uint32_t kUnsupported = IBV_ACCESS_ON_DEMAND | IBV_ACCESS_ZERO_BASED;
-    const bool peers_write = (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0;
-    if ((access & ~(kSupported | kUnsupported)) != 0 || (peers_write && (access & IBV_ACCESS_LOCAL_WRITE) == 0))
-        throw_errno(EINVAL);
-    if ((access & kUnsupported) != 0) throw_errno(EOPNOTSUPP);
-}
-
-uint32_t add_region(Adapter& adapter, const MemoryRegion& region) {
-    const auto key = adapter.regions().add(region);
-    if (!key) throw_errno(ENOMEM);
-    return *key;
-}
-
 }  // namespace
-
-UverbsDevice::Region::Region(Adapter& owner, std::shared_ptr<ProtectionDomain> its_domain, const MemoryRegion& region)
-    : adapter(owner), domain(std::move(its_domain)), key(add_region(owner, region)) {}
 
 UverbsDevice::UverbsDevice(Adapter& adapter, ProcessMemory memory) : adapter_(adapter), memory_(std::move(memory)) {
     adapter_.add_watcher(*this);
@@ -54,18 +34,28 @@ void UverbsDevice::execute(UverbsCommand& command) {
         case IB_USER_VERBS_CMD_QUERY_PORT: return query_port(command);
         case IB_USER_VERBS_CMD_ALLOC_PD: return alloc_pd(command);
         case IB_USER_VERBS_CMD_REG_MR: return reg_mr(command);
+        case IB_USER_VERBS_CMD_DEREG_MR: return dereg_mr(command);
+        case IB_USER_VERBS_CMD_ALLOC_MW: return alloc_mw(command);
         case IB_USER_VERBS_CMD_CREATE_AH: return create_ah(command);
         case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL: return create_comp_channel(command);
         case IB_USER_VERBS_CMD_CREATE_CQ:
         case IB_USER_VERBS_CMD_CREATE_CQ | kExtended: return create_cq(command);
+        case IB_USER_VERBS_CMD_RESIZE_CQ: return resize_cq(command);
         case IB_USER_VERBS_CMD_DESTROY_CQ: return destroy_cq(command);
+        case IB_USER_VERBS_CMD_CREATE_SRQ:
+        case IB_USER_VERBS_CMD_CREATE_XSRQ: return create_srq(command);
+        case IB_USER_VERBS_CMD_MODIFY_SRQ: return modify_srq(command);
+        case IB_USER_VERBS_CMD_QUERY_SRQ: return query_srq(command);
+        case IB_USER_VERBS_CMD_DESTROY_SRQ: return destroy_srq(command);
         case IB_USER_VERBS_CMD_CREATE_QP:
         case IB_USER_VERBS_CMD_CREATE_QP | kExtended: return create_qp(command);
         case IB_USER_VERBS_CMD_QUERY_QP: return query_qp(command);
         case IB_USER_VERBS_CMD_MODIFY_QP: return modify_qp(command);
         case IB_USER_VERBS_CMD_DESTROY_QP: return destroy_qp(command);
+        case IB_USER_VERBS_CMD_ATTACH_MCAST:
+        case IB_USER_VERBS_CMD_DETACH_MCAST: return change_membership(command);
         case IB_USER_VERBS_CMD_DEALLOC_PD: domains_.remove(command.request<ib_uverbs_dealloc_pd>().pd_handle); return;
-        case IB_USER_VERBS_CMD_DEREG_MR: regions_.remove(command.request<ib_uverbs_dereg_mr>().mr_handle); return;
+        case IB_USER_VERBS_CMD_DEALLOC_MW: windows_.remove(command.request<ib_uverbs_dealloc_mw>().mw_handle); return;
         case IB_USER_VERBS_CMD_DESTROY_AH: addresses_.remove(command.request<ib_uverbs_destroy_ah>().ah_handle); return;
         case IB_USER_VERBS_CMD_REQ_NOTIFY_CQ: {
             const auto request = command.request<ib_uverbs_req_notify_cq>();
@@ -104,7 +94,7 @@ void UverbsDevice::query_device(UverbsCommand& command) {
     }
     if (command.request<ib_uverbs_ex_query_device>(sizeof device.base).comp_mask != 0) throw_errno(EINVAL);
     device.response_length = command.known_length(sizeof device);
-    device.device_cap_flags_ex = device.base.device_cap_flags;
+    describe_extensions(device);
     command.respond(device);
 }
 
@@ -117,25 +107,6 @@ void UverbsDevice::alloc_pd(UverbsCommand& command) {
     (void)command.request<ib_uverbs_alloc_pd>(sizeof(ib_uverbs_alloc_pd_resp));
     command.respond(
         ib_uverbs_alloc_pd_resp{domains_.add(std::make_shared<ProtectionDomain>(ProtectionDomain{&memory_}))});
-}
-
-void UverbsDevice::reg_mr(UverbsCommand& command) {
-    const auto request = command.request<ib_uverbs_reg_mr>(sizeof(ib_uverbs_reg_mr_resp));
-    const auto& domain = domains_.at(request.pd_handle);
-    check_access_flags(request.access_flags);
-    const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
-    if (request.start % page != request.hca_va % page ||
-        request.length > UINT64_MAX - std::max(request.start, request.hca_va)) {
-        throw_errno(EINVAL);
-    }
-    // The mem file writes through read-only pages, so permissions have to be checked here.
-    if (!memory_.is_mapped({request.start, request.length}, (request.access_flags & IBV_ACCESS_LOCAL_WRITE) != 0))
-        throw_errno(EFAULT);
-
-    const auto region = std::make_shared<Region>(
-        adapter_, domain,
-        MemoryRegion{domain.get(), request.start, request.hca_va, request.length, request.access_flags});
-    command.respond(ib_uverbs_reg_mr_resp{regions_.add(region), region->key, region->key});
 }
 
 // A work request has no room for a LID or an SL, so it names its address by a number, which must not be 0.

@@ -29,11 +29,13 @@ public:
     [[nodiscard]] const SharedFile& file() const { return file_; }
 
 private:
-    struct Region {
-        Region(Adapter& owner, std::shared_ptr<ProtectionDomain> its_domain, const MemoryRegion& region);
-        Region(const Region&) = delete;
-        Region& operator=(const Region&) = delete;
-        ~Region() { adapter.regions().remove(key); }
+    /// Of a region or a window.
+    struct Key {
+        /// Throws ENOMEM if the adapter had none to add.
+        Key(Adapter& owner, std::shared_ptr<ProtectionDomain> its_domain, std::optional<uint32_t> added);
+        Key(const Key&) = delete;
+        Key& operator=(const Key&) = delete;
+        ~Key() { adapter.regions().remove(key); }
 
         Adapter& adapter;
         std::shared_ptr<ProtectionDomain> domain;
@@ -48,14 +50,25 @@ private:
     void query_port(UverbsCommand& command);
     void alloc_pd(UverbsCommand& command);
     void reg_mr(UverbsCommand& command);
+    void dereg_mr(UverbsCommand& command);
+    void alloc_mw(UverbsCommand& command);
     void create_ah(UverbsCommand& command);
     void create_comp_channel(UverbsCommand& command);
     void create_cq(UverbsCommand& command);
+    void resize_cq(UverbsCommand& command);
     void destroy_cq(UverbsCommand& command);
+    void create_srq(UverbsCommand& command);
+    void modify_srq(UverbsCommand& command);
+    void query_srq(UverbsCommand& command);
+    void destroy_srq(UverbsCommand& command);
     void create_qp(UverbsCommand& command);
     void query_qp(UverbsCommand& command);
     void modify_qp(UverbsCommand& command);
     void destroy_qp(UverbsCommand& command);
+    void change_membership(UverbsCommand& command);
+
+    template <class Request>
+    void add_srq(UverbsCommand& command, const Request& request);
 
     template <class Request>
     std::pair<ib_uverbs_create_cq_resp, rxe_create_cq_resp> add_cq(const Request& request, int channel_fd);
@@ -71,9 +84,11 @@ private:
     std::vector<std::shared_ptr<EventPipe>> channels_;
     std::set<uint32_t> unattended_;
     HandleTable<ProtectionDomain> domains_{DeviceLimits::kDomains};
-    HandleTable<Region> regions_{RegionTable::kCapacity};
+    HandleTable<Key> regions_{RegionTable::kCapacity};
+    HandleTable<Key> windows_{RegionTable::kCapacity};
     HandleTable<AddressHandle> addresses_{DeviceLimits::kAddresses};
     HandleTable<UserCompletionQueue> completion_queues_{DeviceLimits::kCompletionQueues};
+    HandleTable<UserReceiveQueue> receive_queues_{DeviceLimits::kReceiveQueues};
     HandleTable<UserQueuePair> queue_pairs_{abi::kMaxQueuePairs};
 };
 

@@ -63,13 +63,20 @@ ib_uverbs_query_device_resp describe_device(const Adapter& adapter) {
     device.page_size_cap = ~uint64_t{0xFFF};
     device.vendor_id = kVendorId;
     device.device_cap_flags = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD |
-                              IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN;
+                              IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_PORT_ACTIVE_EVENT |
+                              IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
     device.max_qp = Adapter::kMaxQueuePairs;
     device.max_qp_wr = DeviceLimits::kQueueDepth;
     device.max_sge = device.max_sge_rd = DeviceLimits::kListLength;
     device.max_cq = DeviceLimits::kCompletionQueues;
     device.max_cqe = DeviceLimits::kCompletions;
-    device.max_mr = RegionTable::kCapacity;
+    device.max_mr = device.max_mw = RegionTable::kCapacity;
+    device.max_srq = DeviceLimits::kReceiveQueues;
+    device.max_srq_wr = DeviceLimits::kQueueDepth;
+    device.max_srq_sge = DeviceLimits::kListLength;
+    device.max_mcast_grp = Adapter::kMaxGroups;
+    device.max_mcast_qp_attach = Adapter::kMaxQueuePairsInGroup;
+    device.max_total_mcast_qp_attach = device.max_mcast_grp * device.max_mcast_qp_attach;
     device.max_pd = DeviceLimits::kDomains;
     device.max_ah = DeviceLimits::kAddresses;
     device.max_qp_rd_atom = device.max_qp_init_rd_atom = kMaxReadsInFlight;
@@ -78,6 +85,17 @@ ib_uverbs_query_device_resp describe_device(const Adapter& adapter) {
     device.max_pkeys = 1;
     device.phys_port_cnt = 1;
     return device;
+}
+
+// No page is ever pinned, so paging on demand works for everything.
+void describe_extensions(ib_uverbs_ex_query_device_resp& device) {
+    constexpr uint64_t kAtomicWrite = uint64_t{1} << 40;
+    constexpr uint32_t kMessages = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
+    device.device_cap_flags_ex = device.base.device_cap_flags | kAtomicWrite;
+    device.odp_caps.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT;
+    device.odp_caps.per_transport_caps = {
+        kMessages | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC,
+        kMessages | IBV_ODP_SUPPORT_WRITE, kMessages};
 }
 
 ib_uverbs_query_port_resp describe_port(const Adapter& adapter) {
@@ -126,6 +144,7 @@ ibv_qp_attr to_verbs(const ib_uverbs_modify_qp& request) {
     verbs.cur_qp_state = read_enum(request, IBV_QP_CUR_STATE, request.cur_qp_state, IBV_QPS_ERR);
     verbs.path_mtu = read_enum(request, IBV_QP_PATH_MTU, request.path_mtu, IBV_MTU_4096);
     verbs.path_mig_state = read_enum(request, IBV_QP_PATH_MIG_STATE, request.path_mig_state, IBV_MIG_ARMED);
+    verbs.en_sqd_async_notify = request.en_sqd_async_notify;
     copy_attributes(verbs, request);
     copy_local_route(verbs.ah_attr, request.dest);
     copy_global_route(verbs.ah_attr.grh, request.dest);
@@ -136,6 +155,7 @@ ib_uverbs_query_qp_resp to_kernel(const ibv_qp_attr& attributes, const ibv_qp_ca
     ib_uverbs_query_qp_resp kernel{};
     kernel.qp_state = kernel.cur_qp_state = static_cast<uint8_t>(attributes.qp_state);
     kernel.path_mtu = static_cast<uint8_t>(attributes.path_mtu);
+    kernel.sq_draining = attributes.sq_draining;
     copy_attributes(kernel, attributes);
     copy_local_route(kernel.dest, attributes.ah_attr);
     copy_global_route(kernel.dest, attributes.ah_attr.grh);

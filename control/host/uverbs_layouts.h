@@ -3,6 +3,7 @@
 
 #include <rdma/ib_user_verbs.h>
 
+#include "control/abi/control_page.h"
 #include "dataplane/adapter/adapter.h"
 
 namespace fabemu {
@@ -11,7 +12,8 @@ namespace fabemu {
 struct DeviceLimits {
     static constexpr uint32_t kQueueDepth = 32'767;
     static constexpr uint32_t kListLength = 30;
-    static constexpr uint32_t kInlineBytes = 1024;
+    static constexpr uint32_t kInlineBytes = abi::kMaxInlineBytes;
+    static constexpr uint32_t kReceiveQueues = 1U << 16;
     static constexpr uint32_t kCompletionQueues = 1U << 16;
     static constexpr uint32_t kCompletions = (1U << 22) - 1;
     static constexpr uint32_t kDomains = 1U << 16;
@@ -28,6 +30,7 @@ void copy_capacity(auto& to, const auto& from) {
 }
 
 ib_uverbs_query_device_resp describe_device(const Adapter& adapter);
+void describe_extensions(ib_uverbs_ex_query_device_resp& device);
 ib_uverbs_query_port_resp describe_port(const Adapter& adapter);
 
 /// On Ethernet the kernel takes the hop limit from its route. That is how ibv_rc_pingpong, which asks for 1, crosses

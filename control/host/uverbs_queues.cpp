@@ -2,6 +2,18 @@
 #include "control/host/uverbs_device.h"
 
 namespace fabemu {
+namespace {
+
+wire::Service service_of_type(uint8_t type) {
+    switch (type) {
+        case IBV_QPT_RC: return wire::Service::rc;
+        case IBV_QPT_UC: return wire::Service::uc;
+        case IBV_QPT_UD: return wire::Service::ud;
+        default: throw_errno(EOPNOTSUPP);
+    }
+}
+
+}  // namespace
 
 // A channel is destroyed by closing it, which we are not told of.
 void UverbsDevice::create_comp_channel(UverbsCommand& command) {
@@ -39,6 +51,18 @@ void UverbsDevice::create_cq(UverbsCommand& command) {
     command.respond(response, driver);
 }
 
+void UverbsDevice::resize_cq(UverbsCommand& command) {
+    const auto request =
+        command.request<ib_uverbs_resize_cq>(sizeof(ib_uverbs_resize_cq_resp) + sizeof(rxe_resize_cq_resp));
+    UserCompletionQueue& queue = *completion_queues_.at(request.cq_handle);
+    if (request.cqe == 0 || request.cqe > DeviceLimits::kCompletions) throw_errno(EINVAL);
+    queue.resize(file_, request.cqe);
+    for (uint32_t handle = 0; handle < queue_pairs_.end(); ++handle) {
+        if (const UserQueuePair* qp = queue_pairs_.find(handle)) qp->publish_rings();
+    }
+    command.respond(ib_uverbs_resize_cq_resp{queue.ring().capacity()}, rxe_resize_cq_resp{queue.ring().mapping()});
+}
+
 void UverbsDevice::destroy_cq(UverbsCommand& command) {
     const auto request = command.request<ib_uverbs_destroy_cq>(sizeof(ib_uverbs_destroy_cq_resp));
     const auto queue = completion_queues_.remove(request.cq_handle);
@@ -47,10 +71,10 @@ void UverbsDevice::destroy_cq(UverbsCommand& command) {
 
 template <class Request>
 std::pair<ib_uverbs_create_qp_resp, rxe_create_qp_resp> UverbsDevice::add_qp(const Request& request) {
-    if ((request.qp_type != IBV_QPT_RC && request.qp_type != IBV_QPT_UD) || request.is_srq != 0)
-        throw_errno(EOPNOTSUPP);
+    const auto shared = request.is_srq != 0 ? receive_queues_.at(request.srq_handle) : nullptr;
     ibv_qp_cap capacity{};
     copy_capacity(capacity, request);
+    if (shared) capacity.max_recv_wr = capacity.max_recv_sge = 0;
     if (std::max(capacity.max_send_wr, capacity.max_recv_wr) > DeviceLimits::kQueueDepth ||
         std::max(capacity.max_send_sge, capacity.max_recv_sge) > DeviceLimits::kListLength ||
         capacity.max_inline_data > DeviceLimits::kInlineBytes) {
@@ -58,9 +82,9 @@ std::pair<ib_uverbs_create_qp_resp, rxe_create_qp_resp> UverbsDevice::add_qp(con
     }
     const auto qp = std::make_shared<UserQueuePair>(
         UserQueuePair::Context{adapter_, file_, *async_events_, addresses_, unattended_}, queue_pairs_.next(),
-        UserQueuePair::Request{request.qp_type == IBV_QPT_RC ? wire::Service::rc : wire::Service::ud,
-                               domains_.at(request.pd_handle), completion_queues_.at(request.send_cq_handle),
-                               completion_queues_.at(request.recv_cq_handle), capacity, request.sq_sig_all != 0,
+        UserQueuePair::Request{service_of_type(request.qp_type), domains_.at(request.pd_handle),
+                               completion_queues_.at(request.send_cq_handle),
+                               completion_queues_.at(request.recv_cq_handle), shared, capacity, request.sq_sig_all != 0,
                                request.user_handle});
     ib_uverbs_create_qp_resp response{queue_pairs_.add(qp), raw(qp->queue_pair().number())};
     copy_capacity(response, qp->capacity());
@@ -98,7 +122,19 @@ void UverbsDevice::modify_qp(UverbsCommand& command) {
 
 void UverbsDevice::destroy_qp(UverbsCommand& command) {
     const auto request = command.request<ib_uverbs_destroy_qp>(sizeof(ib_uverbs_destroy_qp_resp));
+    if (adapter_.is_attached(queue_pairs_.at(request.qp_handle)->queue_pair().number())) throw_errno(EBUSY);
     command.respond(ib_uverbs_destroy_qp_resp{queue_pairs_.remove(request.qp_handle)->async_events().settle()});
+}
+
+// Attaching and detaching have the same layout.
+void UverbsDevice::change_membership(UverbsCommand& command) {
+    const auto request = command.request<ib_uverbs_attach_mcast>();
+    const Qpn qp = queue_pairs_.at(request.qp_handle)->queue_pair().number();
+    const auto group = std::bit_cast<Gid>(request.gid);
+    const int error = command.code() == IB_USER_VERBS_CMD_ATTACH_MCAST
+                          ? adapter_.attach_to_group(qp, group, Lid{request.mlid})
+                          : adapter_.detach_from_group(qp, group, Lid{request.mlid});
+    if (error != 0) throw_errno(error);
 }
 
 }  // namespace fabemu

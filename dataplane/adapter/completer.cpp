@@ -95,6 +95,10 @@ void Completer::on_returned_data(Packet& response) {
     const uint64_t offset = (psn - work.first_psn) * mtu;
     const auto length = static_cast<uint32_t>(std::min<uint64_t>(mtu, work.length - offset));
 
+    if (work.operation == Operation::atomic_write) {
+        const bool right = headers.info().operation == Operation::read_response && response.payload_size == 0;
+        return right ? advance_to(psn + 1) : fail(IBV_WC_BAD_RESP_ERR);
+    }
     if (headers.info().operation == Operation::atomic_ack) {
         if (!work.is_atomic()) return fail(IBV_WC_BAD_RESP_ERR);
         response.payload = qp_.dma().buffers.allocate();

@@ -34,7 +34,7 @@ std::optional<std::vector<Extent>> translate(const Dma& dma, std::span<const Sge
     std::vector<Extent> extents;
     extents.reserve(pieces.size());
     for (const Sge& piece : pieces) {
-        const auto address = dma.regions.translate(dma.domain, piece, access);
+        const auto address = dma.regions.translate(dma.domain, dma.qp, piece, access);
         if (!address) return std::nullopt;
         extents.push_back({*address, piece.length});
     }
@@ -45,7 +45,7 @@ std::optional<std::vector<Extent>> translate(const Dma& dma, std::span<const Sge
 
 bool Dma::permits(std::span<const Sge> list, unsigned access) const {
     return std::all_of(list.begin(), list.end(), [&](const Sge& sge) {
-        return sge.length == 0 || regions.translate(domain, sge, access).has_value();
+        return sge.length == 0 || regions.translate(domain, qp, sge, access).has_value();
     });
 }
 

@@ -14,6 +14,7 @@ struct Dma {
     const RegionTable& regions;
     const ProtectionDomain& domain;
     BufferPool& buffers;
+    Qpn qp;
 
     /// A dying program loses its memory a moment before its queue pairs. Hardware pins pages, so there a peer meets
     /// silence and never an access error. It must be the same here.

@@ -1,4 +1,4 @@
-// The transition table of RC and UD queue pairs.
+// The transition table of each transport.
 #include "dataplane/adapter/qp_attributes.h"
 
 #include <algorithm>
@@ -20,27 +20,44 @@ struct Transition {
     unsigned optional;
 };
 
-constexpr unsigned kRcInit = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
-constexpr unsigned kRcReceive =
-    IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-constexpr unsigned kRcSend =
-    IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC;
-constexpr unsigned kRcRunning =
-    IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE;
+constexpr unsigned kConnectedInit = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+constexpr unsigned kConnectedPath = IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX;
+constexpr unsigned kUcReceive = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+constexpr unsigned kUcRunning = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE;
+constexpr unsigned kUcDrained = kConnectedPath | IBV_QP_AV | IBV_QP_PATH_MIG_STATE;
+constexpr unsigned kRcResponder = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+constexpr unsigned kRcRequester = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+constexpr unsigned kRcRunning = kUcRunning | IBV_QP_MIN_RNR_TIMER;
 constexpr unsigned kUdInit = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
+constexpr unsigned kUdKeys = IBV_QP_PKEY_INDEX | IBV_QP_QKEY;
 constexpr unsigned kUdRunning = IBV_QP_CUR_STATE | IBV_QP_QKEY;
 
-constexpr std::array<Transition, 11> kTransitions{{
-    {Service::rc, IBV_QPS_RESET, IBV_QPS_INIT, kRcInit, 0},
-    {Service::rc, IBV_QPS_INIT, IBV_QPS_INIT, 0, kRcInit},
-    {Service::rc, IBV_QPS_INIT, IBV_QPS_RTR, kRcReceive, IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX},
-    {Service::rc, IBV_QPS_RTR, IBV_QPS_RTS, kRcSend, kRcRunning},
+constexpr std::array<Transition, 26> kTransitions{{
+    {Service::rc, IBV_QPS_RESET, IBV_QPS_INIT, kConnectedInit, 0},
+    {Service::rc, IBV_QPS_INIT, IBV_QPS_INIT, 0, kConnectedInit},
+    {Service::rc, IBV_QPS_INIT, IBV_QPS_RTR, kUcReceive | kRcResponder, kConnectedPath},
+    {Service::rc, IBV_QPS_RTR, IBV_QPS_RTS, kRcRequester | IBV_QP_SQ_PSN, kRcRunning},
     {Service::rc, IBV_QPS_RTS, IBV_QPS_RTS, 0, kRcRunning},
+    {Service::rc, IBV_QPS_RTS, IBV_QPS_SQD, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY},
+    {Service::rc, IBV_QPS_SQD, IBV_QPS_SQD, 0, kUcDrained | kRcRequester | kRcResponder | IBV_QP_PORT},
+    {Service::rc, IBV_QPS_SQD, IBV_QPS_RTS, 0, kRcRunning},
+    {Service::uc, IBV_QPS_RESET, IBV_QPS_INIT, kConnectedInit, 0},
+    {Service::uc, IBV_QPS_INIT, IBV_QPS_INIT, 0, kConnectedInit},
+    {Service::uc, IBV_QPS_INIT, IBV_QPS_RTR, kUcReceive, kConnectedPath},
+    {Service::uc, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN, kUcRunning},
+    {Service::uc, IBV_QPS_RTS, IBV_QPS_RTS, 0, kUcRunning},
+    {Service::uc, IBV_QPS_RTS, IBV_QPS_SQD, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY},
+    {Service::uc, IBV_QPS_SQD, IBV_QPS_SQD, 0, kUcDrained},
+    {Service::uc, IBV_QPS_SQD, IBV_QPS_RTS, 0, kUcRunning},
+    {Service::uc, IBV_QPS_SQE, IBV_QPS_RTS, 0, IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS},
     {Service::ud, IBV_QPS_RESET, IBV_QPS_INIT, kUdInit, 0},
     {Service::ud, IBV_QPS_INIT, IBV_QPS_INIT, 0, kUdInit},
-    {Service::ud, IBV_QPS_INIT, IBV_QPS_RTR, 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY},
+    {Service::ud, IBV_QPS_INIT, IBV_QPS_RTR, 0, kUdKeys},
     {Service::ud, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN, kUdRunning},
     {Service::ud, IBV_QPS_RTS, IBV_QPS_RTS, 0, kUdRunning},
+    {Service::ud, IBV_QPS_RTS, IBV_QPS_SQD, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY},
+    {Service::ud, IBV_QPS_SQD, IBV_QPS_SQD, 0, kUdKeys},
+    {Service::ud, IBV_QPS_SQD, IBV_QPS_RTS, 0, kUdRunning},
     {Service::ud, IBV_QPS_SQE, IBV_QPS_RTS, 0, kUdRunning},
 }};
 
@@ -70,11 +87,13 @@ unsigned required_attributes(Service service, ibv_qp_state from, ibv_qp_state to
 int modify_attributes(ibv_qp_attr& current, const ibv_qp_attr& wanted, unsigned mask, Service service,
                       const Adapter& adapter) {
     const ibv_qp_state to = (mask & IBV_QP_STATE) != 0 ? wanted.qp_state : current.qp_state;
-    if (to == IBV_QPS_SQD && current.qp_state == IBV_QPS_RTS) return EOPNOTSUPP;
+
     if (!is_allowed(service, current.qp_state, to, mask)) return EINVAL;
     if ((mask & IBV_QP_ALT_PATH) != 0) return EOPNOTSUPP;
+    if (to == IBV_QPS_SQD && current.sq_draining != 0) return EBUSY;
 
     ibv_qp_attr next = current;
+    next.en_sqd_async_notify = 0;
     bool valid = (mask & IBV_QP_CUR_STATE) == 0 || wanted.cur_qp_state == current.qp_state;
     const auto take = [&](unsigned bit, auto member, bool in_range = true) {
         if ((mask & bit) == 0) return;
@@ -85,6 +104,7 @@ int modify_attributes(ibv_qp_attr& current, const ibv_qp_attr& wanted, unsigned 
     take(IBV_QP_ACCESS_FLAGS, &A::qp_access_flags);
     take(IBV_QP_PKEY_INDEX, &A::pkey_index, wanted.pkey_index == 0);
     take(IBV_QP_PORT, &A::port_num, wanted.port_num == 1);
+    take(IBV_QP_EN_SQD_ASYNC_NOTIFY, &A::en_sqd_async_notify);
     take(IBV_QP_QKEY, &A::qkey);
     take(IBV_QP_AV, &A::ah_attr);
     take(IBV_QP_PATH_MTU, &A::path_mtu,

@@ -7,7 +7,7 @@
 #include "dataplane/adapter/datagram_queue_pair.h"
 #include "dataplane/adapter/qp_attributes.h"
 #include "dataplane/adapter/reliable_queue_pair.h"
-#include "dataplane/adapter/send_work.h"
+#include "dataplane/adapter/unreliable_connection.h"
 
 namespace fabemu {
 namespace {
@@ -15,17 +15,26 @@ namespace {
 // More than a queue holds, so that a flush is whole, but finite against an owner that never stops posting.
 constexpr unsigned kFlushLimit = 1U << 16;
 
+// What it takes to bind or invalidate a window.
+constexpr Time kLocalWork = 100ns;
+
+/// A request with this bit in its Q_Key sends the queue pair's own instead.
+constexpr uint32_t kControlledQkey = 0x8000'0000;
+
 }  // namespace
 
 std::unique_ptr<QueuePair> make_queue_pair(wire::Service service, const QueuePair::Parts& parts) {
     if (service == wire::Service::rc) return std::make_unique<ReliableQueuePair>(parts);
+    if (service == wire::Service::uc) return std::make_unique<UnreliableConnection>(parts);
     return std::make_unique<DatagramQueuePair>(parts);
 }
 
 QueuePair::QueuePair(const Parts& parts, wire::Service service)
     : adapter_(parts.adapter),
       owner_(parts.owner),
-      dma_{adapter_.regions(), parts.domain, adapter_.engine().buffers()},
+      dma_{adapter_.regions(), parts.domain, adapter_.engine().buffers(), parts.number},
+      receive_dma_{dma_.regions, owner_.receive_domain() != nullptr ? *owner_.receive_domain() : parts.domain,
+                   dma_.buffers, parts.number},
       number_(parts.number),
       service_(service),
       pace_timer_(make_timer(QpTimer::pace)) {}
@@ -42,9 +51,12 @@ int QueuePair::modify(const ibv_qp_attr& wanted, unsigned mask) {
     }
     if (state() == from) return 0;
     if (state() == IBV_QPS_RESET) congestion_.reset();
+    heard_in_rtr_ = false;
+    attributes_.sq_draining = state() == IBV_QPS_SQD ? 1 : 0;
     on_transition(from);
     if (state() == IBV_QPS_ERR) fail();
     if (state() == IBV_QPS_RTS) ring();
+    note_if_drained();
     return 0;
 }
 
@@ -57,7 +69,24 @@ void QueuePair::ring() {
     }
 }
 
+void QueuePair::note_if_drained() {
+    if (attributes_.sq_draining == 0 || has_begun_a_send()) return;
+    attributes_.sq_draining = 0;
+    if (attributes_.en_sqd_async_notify != 0) owner_.report(IBV_EVENT_SQ_DRAINED);
+}
+
+bool QueuePair::accepts_from_peer(const wire::Headers& headers) {
+    const ibv_ah_attr& peer = attributes_.ah_attr;
+    if (headers.network == wire::Network::infiniband ? headers.lrh.slid != Lid{peer.dlid}
+                                                     : headers.grh->source != gid_of(peer)) {
+        return false;
+    }
+    if (state() == IBV_QPS_RTR && !std::exchange(heard_in_rtr_, true)) owner_.report(IBV_EVENT_COMM_EST);
+    return true;
+}
+
 void QueuePair::fail() {
+    attributes_.sq_draining = 0;
     attributes_.qp_state = IBV_QPS_ERR;
     flush_taken();
     flush_posted();
@@ -65,6 +94,7 @@ void QueuePair::fail() {
 }
 
 void QueuePair::fail_send_queue() {
+    attributes_.sq_draining = 0;
     attributes_.qp_state = IBV_QPS_SQE;
     flush_posted();
 }
@@ -116,6 +146,37 @@ PacketPtr QueuePair::new_packet(const ibv_ah_attr& to, Qpn destination, uint8_t 
     headers.bth.psn = psn & wire::kPsnMask;
     adapter_.address(headers, to, number_);
     return packet;
+}
+
+PacketPtr QueuePair::data_packet(SendWork& work, Gather& gather, uint64_t index, uint64_t psn) const {
+    const bool datagram = service_ == wire::Service::ud;
+    const uint32_t mtu = datagram ? kMaxMtu : mtu_from_code(attributes_.path_mtu);
+    const uint64_t offset = index * mtu;
+    auto payload = work.payload(dma_, gather, offset, mtu);
+    if (!payload) return nullptr;
+
+    const SendRequest& request = work.request;
+    const bool last = offset + mtu >= work.length;
+    const uint8_t opcode = wire::opcode_for(service_, work.operation, wire::position(index == 0, last), work.extra);
+    PacketPtr packet =
+        new_packet(address_for(request), datagram ? request.remote_qp : Qpn{attributes_.dest_qp_num}, opcode, psn);
+    wire::Headers& headers = packet->headers;
+    headers.bth.solicited = last && request.solicited && (work.operation == wire::Operation::send || work.extra != 0);
+    if (datagram) headers.deth = {(request.qkey & kControlledQkey) != 0 ? attributes_.qkey : request.qkey, number_};
+    headers.reth = {request.remote_address, request.rkey, work.length};
+    headers.immediate = request.immediate;
+    packet->set_payload(last ? static_cast<uint32_t>(work.length - offset) : mtu, std::move(*payload));
+    return packet;
+}
+
+bool QueuePair::run_local(SendWork& work) {
+    next_send_ = adapter_.now() + kLocalWork;
+    RegionTable& regions = adapter_.regions();
+    const bool done = work.request.opcode == IBV_WR_BIND_MW
+                          ? regions.bind(dma_.domain, number_, work.request.binding)
+                          : regions.invalidate(dma_.domain, work.request.immediate, std::nullopt);
+    if (!done) work.request.error = IBV_WC_MW_BIND_ERR;
+    return done;
 }
 
 wire::Headers QueuePair::headers_to(const Peer& peer) const {

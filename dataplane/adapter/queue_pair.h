@@ -6,6 +6,7 @@
 #include "dataplane/adapter/address.h"
 #include "dataplane/adapter/congestion_control.h"
 #include "dataplane/adapter/dma.h"
+#include "dataplane/adapter/send_work.h"
 #include "dataplane/adapter/sender.h"
 #include "dataplane/adapter/work.h"
 #include "dataplane/engine/counters.h"
@@ -78,11 +79,18 @@ public:
     [[nodiscard]] Adapter& adapter() const { return adapter_; }
     [[nodiscard]] QueuePairOwner& owner() const { return owner_; }
     [[nodiscard]] const Dma& dma() const { return dma_; }
+    [[nodiscard]] const Dma& receive_dma() const { return receive_dma_; }
     [[nodiscard]] Timer make_timer(QpTimer timer) const;
     [[nodiscard]] bool receives() const { return state() >= IBV_QPS_RTR && state() != IBV_QPS_ERR; }
 
     /// A packet with its addresses and the BTH's fixed fields.
     [[nodiscard]] PacketPtr new_packet(const ibv_ah_attr& to, Qpn destination, uint8_t opcode, uint64_t psn) const;
+
+    /// The packet with this index of a SEND or WRITE. Null, with the request's error set, if its bytes cannot be read.
+    PacketPtr data_packet(SendWork& work, Gather& gather, uint64_t index, uint64_t psn) const;
+
+    /// Binds or invalidates a window. False, with the request's error set, if that is refused.
+    bool run_local(SendWork& work);
 
     /// False while the rate limit or congestion control holds the next packet back. Sending is taken up again by a
     /// timer.
@@ -97,6 +105,19 @@ protected:
     /// Only the send queue stops, which is how an unreliable transport fails.
     void fail_send_queue();
 
+    /// Whether a packet is from the other end of the connection. The first to come in RTR is reported.
+    bool accepts_from_peer(const wire::Headers& headers);
+
+    /// Call when a send may have ended.
+    void note_if_drained();
+
+    [[nodiscard]] const ibv_ah_attr& address_for(const SendRequest& request) const {
+        return service_ == wire::Service::ud ? request.address : attributes_.ah_attr;
+    }
+    [[nodiscard]] Peer peer_of(const SendRequest& request) const {
+        return {address_for(request), service_ == wire::Service::ud ? request.remote_qp : Qpn{attributes_.dest_qp_num}};
+    }
+
 private:
     /// The owner is about to move the queue pair to reset or error.
     virtual void before_stopping() {}
@@ -107,14 +128,19 @@ private:
     /// Completes, as flushed, the requests that have been taken from the owner.
     virtual void flush_taken() = 0;
 
+    /// Whether a request has been sent in part, or has yet to be acknowledged.
+    [[nodiscard]] virtual bool has_begun_a_send() const = 0;
+
     virtual void schedule_sends() = 0;
     void flush_posted();
 
     Adapter& adapter_;
     QueuePairOwner& owner_;
     Dma dma_;
+    Dma receive_dma_;
     Qpn number_;
     wire::Service service_;
+    bool heard_in_rtr_ = false;
     ibv_qp_attr attributes_{};
     std::optional<Rate> rate_limit_;
     std::unique_ptr<CongestionControl> congestion_;

@@ -13,13 +13,10 @@ ReliableQueuePair::~ReliableQueuePair() {
 
 std::optional<Drop> ReliableQueuePair::receive(Packet& packet) {
     const wire::Headers& headers = packet.headers;
-    const ibv_ah_attr& peer = attributes().ah_attr;
-    if (headers.network == wire::Network::infiniband ? headers.lrh.slid != Lid{peer.dlid}
-                                                     : headers.grh->source != gid_of(peer)) {
-        return Drop::wrong_peer;
-    }
+    if (!accepts_from_peer(headers)) return Drop::wrong_peer;
     if (headers.info().is_response()) {
         completer_.receive(packet);
+        note_if_drained();
         adapter().schedule(requester_);
     } else {
         responder_.receive(packet);
@@ -40,9 +37,9 @@ std::optional<QueuePair::Peer> ReliableQueuePair::busy_with() const {
     return Peer{attributes().ah_attr, Qpn{attributes().dest_qp_num}};
 }
 
-void ReliableQueuePair::on_transition(ibv_qp_state /*from*/) {
+void ReliableQueuePair::on_transition(ibv_qp_state from) {
     if (state() == IBV_QPS_RTR) responder_.start();
-    if (state() == IBV_QPS_RTS) completer_.start();
+    if (from == IBV_QPS_RTR && state() == IBV_QPS_RTS) completer_.start();
     // Responses outlive only an error of the responder's own, whose NAK is the last of them.
     if (state() == IBV_QPS_RESET || state() == IBV_QPS_ERR) responses_.clear();
     if (state() == IBV_QPS_RESET) {

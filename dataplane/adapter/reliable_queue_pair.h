@@ -19,6 +19,7 @@ private:
     void before_stopping() override { responses_.hand_over(); }
     void on_transition(ibv_qp_state from) override;
     void flush_taken() override;
+    [[nodiscard]] bool has_begun_a_send() const override { return window_.has_begun(0); }
     void schedule_sends() override;
 
     SendWindow window_;

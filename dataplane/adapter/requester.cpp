@@ -23,32 +23,41 @@ bool Requester::take_request() {
     if (!request) return false;
     SendWork& work = window_.work.emplace_back(std::move(*request), qp_.dma());
     work.first_psn = first_psn;
-    work.end_psn = first_psn + packets_for(work.length, qp_.attributes().path_mtu);
+    work.end_psn = first_psn + (work.is_local() ? 0 : packets_for(work.length, qp_.attributes().path_mtu));
     return true;
 }
 
 bool Requester::may_start(const SendWork& work) const {
-    if (work.failed() || window_.next - window_.unacknowledged >= kMaxOutstandingPsns) return false;
+    if (window_.next - window_.unacknowledged >= kMaxOutstandingPsns) return false;
     if (work.request.fenced && window_.reads > 0) return false;
     return !work.returns_data() || window_.reads < std::max<unsigned>(1, qp_.attributes().max_rd_atomic);
 }
 
 const ibv_ah_attr* Requester::destination() {
-    if (qp_.state() != IBV_QPS_RTS || completer_.waiting_for_receiver()) return nullptr;
-    if (window_.current == window_.work.size() && !take_request()) return nullptr;
+    const bool draining = qp_.state() == IBV_QPS_SQD && window_.has_begun(window_.current);
+    if ((qp_.state() != IBV_QPS_RTS && !draining) || completer_.waiting_for_receiver()) return nullptr;
+    for (;;) {
+        if (window_.current == window_.work.size() && !take_request()) return nullptr;
+        SendWork& work = window_.work[window_.current];
+        if (!work.failed() && !work.is_local())
+            return may_start(work) && qp_.pace_allows() ? &qp_.attributes().ah_attr : nullptr;
 
-    const SendWork& work = window_.work[window_.current];
-    if (work.failed() && window_.current == 0) {  // all before it have completed
-        completer_.fail(work.request.error);
-        return nullptr;
+        // What sends nothing waits until all before it have completed.
+        if (window_.current != 0 || (!work.failed() && !qp_.pace_allows())) return nullptr;
+        if (work.failed() || !qp_.run_local(work)) {
+            completer_.fail(work.request.error);
+            return nullptr;
+        }
+        work.complete(qp_.owner(), IBV_WC_SUCCESS);
+        window_.work.pop_front();
     }
-    return may_start(work) && qp_.pace_allows() ? &qp_.attributes().ah_attr : nullptr;
 }
 
 PacketPtr Requester::next_packet() {
     SendWork& work = window_.work[window_.current];
-    const uint64_t offset = (window_.next - work.first_psn) * mtu_from_code(qp_.attributes().path_mtu);
-    PacketPtr packet = work.returns_data() ? read_or_atomic(work, offset) : data_packet(work, offset);
+    PacketPtr packet = work.returns_data()
+                           ? read_or_atomic(work)
+                           : qp_.data_packet(work, gather_, window_.next - work.first_psn, window_.next);
     if (!packet) return nullptr;
 
     if (window_.next < window_.fresh) ++qp_.adapter().counters().retransmits;
@@ -69,30 +78,13 @@ PacketPtr Requester::next_packet() {
     return packet;
 }
 
-PacketPtr Requester::new_packet(const SendWork& work, wire::Position place) const {
+PacketPtr Requester::read_or_atomic(SendWork& work) {
+    if (work.operation == Operation::atomic_write) return qp_.data_packet(work, gather_, 0, window_.next);
     const ibv_qp_attr& attributes = qp_.attributes();
-    const uint8_t opcode = wire::opcode_for(wire::Service::rc, work.operation, place, work.has_immediate);
-    return qp_.new_packet(attributes.ah_attr, Qpn{attributes.dest_qp_num}, opcode, window_.next);
-}
-
-PacketPtr Requester::data_packet(SendWork& work, uint64_t offset) {
-    const uint32_t mtu = mtu_from_code(qp_.attributes().path_mtu);
-    auto payload = work.payload(qp_.dma(), gather_, offset, mtu);
-    if (!payload) return nullptr;
-
-    const bool last = window_.next + 1 == work.end_psn;
-    PacketPtr packet = new_packet(work, wire::position(offset == 0, last));
-    wire::Headers& headers = packet->headers;
-    headers.bth.solicited = last && work.request.solicited && (work.operation == Operation::send || work.has_immediate);
-    headers.reth = {work.request.remote_address, work.request.rkey, work.length};
-    headers.immediate = work.request.immediate;
-    packet->set_payload(last ? static_cast<uint32_t>(work.length - offset) : mtu, std::move(*payload));
-    return packet;
-}
-
-PacketPtr Requester::read_or_atomic(const SendWork& work, uint64_t offset) {
     const SendRequest& request = work.request;
-    PacketPtr packet = new_packet(work, wire::kOnly);
+    const uint64_t offset = (window_.next - work.first_psn) * mtu_from_code(attributes.path_mtu);
+    PacketPtr packet = qp_.new_packet(attributes.ah_attr, Qpn{attributes.dest_qp_num},
+                                      wire::opcode_for(wire::Service::rc, work.operation, wire::kOnly), window_.next);
     // A READ that is repeated asks only for what is still missing.
     packet->headers.reth = {request.remote_address + offset, request.rkey, static_cast<uint32_t>(work.length - offset)};
     packet->headers.atomic = work.operation == Operation::compare_swap

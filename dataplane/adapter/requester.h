@@ -17,6 +17,8 @@ struct SendWindow {
     uint64_t fresh = 0;           ///< the first PSN that has never been sent
     uint64_t awaited = 0;         ///< one past the last PSN that asked for a response
     unsigned reads = 0;           ///< READs and atomics before `current`
+
+    [[nodiscard]] bool has_begun(size_t index) const { return index < work.size() && work[index].first_psn < fresh; }
 };
 
 class Completer;
@@ -37,9 +39,7 @@ public:
 private:
     bool take_request();
     [[nodiscard]] bool may_start(const SendWork& work) const;
-    PacketPtr data_packet(SendWork& work, uint64_t offset);
-    PacketPtr read_or_atomic(const SendWork& work, uint64_t offset);
-    [[nodiscard]] PacketPtr new_packet(const SendWork& work, wire::Position place) const;
+    PacketPtr read_or_atomic(SendWork& work);
 
     QueuePair& qp_;
     SendWindow& window_;

@@ -2,7 +2,6 @@
 #include "dataplane/adapter/send_work.h"
 
 #include <algorithm>
-#include <array>
 
 namespace fabemu {
 namespace {
@@ -10,24 +9,33 @@ namespace {
 using wire::Operation;
 
 struct Verb {
-    Operation operation;
-    bool has_immediate;
-    ibv_wc_opcode completion;
+    Operation operation = Operation::unknown;
+    wire::Part extra{};
+    ibv_wc_opcode completion = IBV_WC_SEND;
 };
 
-// By ibv_wr_opcode.
-constexpr std::array<Verb, 7> kVerbs{{
-    {Operation::write, false, IBV_WC_RDMA_WRITE},
-    {Operation::write, true, IBV_WC_RDMA_WRITE},
-    {Operation::send, false, IBV_WC_SEND},
-    {Operation::send, true, IBV_WC_SEND},
-    {Operation::read, false, IBV_WC_RDMA_READ},
-    {Operation::compare_swap, false, IBV_WC_COMP_SWAP},
-    {Operation::fetch_add, false, IBV_WC_FETCH_ADD},
-}};
+constexpr Verb verb_of(ibv_wr_opcode opcode) {
+    switch (opcode) {
+        case IBV_WR_RDMA_WRITE: return {Operation::write, {}, IBV_WC_RDMA_WRITE};
+        case IBV_WR_RDMA_WRITE_WITH_IMM: return {Operation::write, wire::kImmediate, IBV_WC_RDMA_WRITE};
+        case IBV_WR_SEND: return {Operation::send};
+        case IBV_WR_SEND_WITH_IMM: return {Operation::send, wire::kImmediate};
+        case IBV_WR_SEND_WITH_INV: return {Operation::send, wire::kInvalidate};
+        case IBV_WR_RDMA_READ: return {Operation::read, {}, IBV_WC_RDMA_READ};
+        case IBV_WR_ATOMIC_CMP_AND_SWP: return {Operation::compare_swap, {}, IBV_WC_COMP_SWAP};
+        case IBV_WR_ATOMIC_FETCH_AND_ADD: return {Operation::fetch_add, {}, IBV_WC_FETCH_ADD};
+        case IBV_WR_ATOMIC_WRITE: return {Operation::atomic_write, {}, IBV_WC_ATOMIC_WRITE};
+        case IBV_WR_LOCAL_INV: return {Operation::unknown, {}, IBV_WC_LOCAL_INV};
+        case IBV_WR_BIND_MW: return {Operation::unknown, {}, IBV_WC_BIND_MW};
+        default: return {};
+    }
+}
 
 ibv_wc_status check(const SendWork& work, uint64_t length, const Dma& dma) {
+    if (work.is_local()) return IBV_WC_SUCCESS;
     if (work.operation == Operation::unknown) return IBV_WC_LOC_QP_OP_ERR;
+    if (work.operation == Operation::atomic_write)
+        return work.request.inline_data.size() == sizeof(uint64_t) ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR;
     if (work.returns_data() && !work.request.inline_data.empty()) return IBV_WC_LOC_QP_OP_ERR;
     if (length > kMaxMessageSize || (work.is_atomic() && length < sizeof(uint64_t))) return IBV_WC_LOC_LEN_ERR;
     if (!dma.permits(work.request.list, work.returns_data() ? IBV_ACCESS_LOCAL_WRITE : 0)) return IBV_WC_LOC_PROT_ERR;
@@ -36,14 +44,11 @@ ibv_wc_status check(const SendWork& work, uint64_t length, const Dma& dma) {
 
 }  // namespace
 
-SendWork::SendWork(SendRequest taken, const Dma& dma) : request(std::move(taken)) {
-    if (request.opcode < kVerbs.size()) {
-        operation = kVerbs[request.opcode].operation;
-        has_immediate = kVerbs[request.opcode].has_immediate;
-    }
+SendWork::SendWork(SendRequest taken, const Dma& dma)
+    : request(std::move(taken)), operation(verb_of(request.opcode).operation), extra(verb_of(request.opcode).extra) {
     const uint64_t total = total_length(request.list) + request.inline_data.size();
     if (!failed()) request.error = check(*this, total, dma);
-    if (!failed()) length = static_cast<uint32_t>(is_atomic() ? sizeof(uint64_t) : total);
+    if (!failed() && !is_local()) length = static_cast<uint32_t>(is_atomic() ? sizeof(uint64_t) : total);
 }
 
 std::optional<Buffer> SendWork::payload(const Dma& dma, Gather& gather, uint64_t offset, uint32_t mtu) {
@@ -58,8 +63,8 @@ std::optional<Buffer> SendWork::payload(const Dma& dma, Gather& gather, uint64_t
 }
 
 void SendWork::complete(QueuePairOwner& owner, ibv_wc_status status) const {
-    const ibv_wc_opcode opcode = request.opcode < kVerbs.size() ? kVerbs[request.opcode].completion : IBV_WC_SEND;
-    owner.complete_send({request.id, status, opcode, length}, request.signaled || status != IBV_WC_SUCCESS);
+    owner.complete_send({request.id, status, verb_of(request.opcode).completion, length},
+                        request.signaled || status != IBV_WC_SUCCESS);
 }
 
 }  // namespace fabemu

@@ -1,4 +1,4 @@
-// A send request in progress, for either transport.
+// A send request in progress, for any transport.
 #pragma once
 
 #include "dataplane/adapter/dma.h"
@@ -19,7 +19,7 @@ struct SendWork {
 
     SendRequest request;
     wire::Operation operation = wire::Operation::unknown;
-    bool has_immediate = false;
+    wire::Part extra{};  ///< of its last packet
     uint32_t length = 0;
     uint64_t first_psn = 0;
     uint64_t end_psn = 0;
@@ -28,7 +28,14 @@ struct SendWork {
     [[nodiscard]] bool is_atomic() const {
         return operation == wire::Operation::compare_swap || operation == wire::Operation::fetch_add;
     }
-    [[nodiscard]] bool returns_data() const { return operation == wire::Operation::read || is_atomic(); }
+    /// Whether only a response of its own completes it. That of an atomic write is empty.
+    [[nodiscard]] bool returns_data() const {
+        return operation == wire::Operation::read || operation == wire::Operation::atomic_write || is_atomic();
+    }
+    /// Whether it acts on a memory window, and sends nothing.
+    [[nodiscard]] bool is_local() const {
+        return request.opcode == IBV_WR_BIND_MW || request.opcode == IBV_WR_LOCAL_INV;
+    }
 
     /// The bytes of the packet at `offset`. Empty, with the request's error set, if they cannot be read.
     std::optional<Buffer> payload(const Dma& dma, Gather& gather, uint64_t offset, uint32_t mtu);

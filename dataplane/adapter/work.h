@@ -21,7 +21,7 @@ struct SendRequest {
     bool solicited = false;
     bool fenced = false;
     ibv_wc_status error = IBV_WC_SUCCESS;  ///< with which it completes, in its turn, instead of being sent
-    uint32_t immediate = 0;
+    uint32_t immediate = 0;                ///< or the key to invalidate
     std::vector<Sge> list;
     std::vector<uint8_t> inline_data;  ///< instead of a list
 
@@ -30,6 +30,8 @@ struct SendRequest {
     uint32_t rkey = 0;
     uint64_t compare_add = 0;
     uint64_t swap = 0;
+
+    WindowBinding binding;
 
     // Datagrams.
     ibv_ah_attr address{};
@@ -53,6 +55,7 @@ struct Completion {
     Qpn source_qp{};
     Lid source_lid{};
     Sl sl = 0;
+    std::optional<uint32_t> invalidated_key;
 };
 
 /// A built-in flow or an application. Each request that is taken gets one completion, in order, unless the queue pair
@@ -68,8 +71,11 @@ public:
     virtual void complete_send(const Completion& completion, bool visible) = 0;
     virtual void complete_receive(const Completion& completion) = 0;
 
-    /// An error that no request of the owner's accounts for.
+    /// An asynchronous event, such as an error that no request of the owner's accounts for.
     virtual void report(ibv_event_type event) = 0;
+
+    /// The domain of the keys in its receives, if those come from a shared queue, which has its own.
+    [[nodiscard]] virtual const ProtectionDomain* receive_domain() const { return nullptr; }
 
     /// From now on each `ring` flushes what has been posted since.
     virtual void entered_error() {}

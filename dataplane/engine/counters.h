@@ -29,6 +29,8 @@ enum class Drop : uint8_t {
     queue_pair_not_ready,
     wrong_peer,
     no_receive,
+    broken_message,
+    refused,
     link_down,
     bad_crc,
     ttl_expired,
@@ -46,7 +48,7 @@ struct DropInfo {
     std::string_view text;
 };
 
-inline constexpr std::array<DropInfo, 26> kDropReasons{{
+inline constexpr std::array<DropInfo, 28> kDropReasons{{
     {Drop::link_loss, "link-loss", "", "lost on the cable"},
     {Drop::port_not_active, "port-not-active", "PortXmitDiscards", "the port has not been activated"},
     {Drop::buffer_overrun, "buffer-overrun", "ExcessiveBufferOverrunErrors", "sent without credit to a full buffer"},
@@ -64,7 +66,9 @@ inline constexpr std::array<DropInfo, 26> kDropReasons{{
     {Drop::no_queue_pair, "no-queue-pair", "", "no queue pair has that number and transport"},
     {Drop::queue_pair_not_ready, "queue-pair-not-ready", "", "the queue pair is in reset, init or error"},
     {Drop::wrong_peer, "wrong-peer", "", "the queue pair is connected to another port"},
-    {Drop::no_receive, "no-receive", "", "a datagram found no receive posted"},
+    {Drop::no_receive, "no-receive", "", "an unreliable message found no receive posted"},
+    {Drop::broken_message, "broken-message", "", "an earlier packet of its UC message was lost or dropped"},
+    {Drop::refused, "refused", "", "a UC request with a wrong key, length or access"},
     {Drop::link_down, "link-down", "PortXmitDiscards", "it was on, or bound for, a link that is down"},
     {Drop::bad_crc, "bad-crc", "PortRcvErrors", "corrupted on the cable"},
     {Drop::ttl_expired, "ttl-expired", "PortRcvSwitchRelayErrors", "it passed as many routers as its TTL allows"},

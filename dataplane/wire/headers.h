@@ -115,7 +115,7 @@ struct Headers {
     Bth bth;
     Deth deth;
     Aeth aeth;
-    uint32_t immediate = 0;
+    uint32_t immediate = 0;  ///< or the key to invalidate
     Reth reth;
     AtomicOperands atomic;
     EthernetFields ethernet;

@@ -8,7 +8,7 @@
 
 namespace fabemu::wire {
 
-enum class Service : uint8_t { rc = IBV_OPCODE_RC, ud = IBV_OPCODE_UD };
+enum class Service : uint8_t { rc = IBV_OPCODE_RC, uc = IBV_OPCODE_UC, ud = IBV_OPCODE_UD };
 
 enum class Operation : uint8_t {
     unknown,
@@ -17,25 +17,30 @@ enum class Operation : uint8_t {
     read,
     compare_swap,
     fetch_add,
+    atomic_write,
     read_response,
     ack,
     atomic_ack,
     notification,  ///< of congestion, which is what a CNP is
 };
 
+constexpr uint8_t kSendLastWithInvalidate = 0x16;
+constexpr uint8_t kSendOnlyWithInvalidate = 0x17;
+constexpr uint8_t kAtomicWriteOpcode = 0x1D;
 constexpr uint8_t kIbCnpOpcode = 0x80;
 constexpr uint8_t kRoceCnpOpcode = 0x81;
 
 /// What an opcode carries. The headers are in wire order.
-enum Part : uint8_t {
+enum Part : uint16_t {
     kDeth = 1,
     kReth = 2,
     kAtomicEth = 4,
     kAeth = 8,
     kAtomicAckEth = 16,
     kImmediate = 32,
-    kPayload = 64,
-    kCnpPadding = 128,
+    kInvalidate = 64,
+    kPayload = 128,
+    kCnpPadding = 256,
 };
 
 enum Position : uint8_t { kMiddle = 0, kFirst = 1, kLast = 2, kOnly = kFirst | kLast };
@@ -47,18 +52,21 @@ constexpr Position position(bool first, bool last) {
 struct OpcodeInfo {
     Operation operation = Operation::unknown;
     Position position = kMiddle;
-    uint8_t parts = 0;
+    uint16_t parts = 0;
 
     [[nodiscard]] constexpr bool has(Part part) const { return (parts & part) != 0; }
+    [[nodiscard]] constexpr Part extra() const { return static_cast<Part>(parts & (kImmediate | kInvalidate)); }
     [[nodiscard]] constexpr bool first() const { return (position & kFirst) != 0; }
     [[nodiscard]] constexpr bool last() const { return (position & kLast) != 0; }
+    [[nodiscard]] constexpr bool is_atomic() const { return has(kAtomicEth) || operation == Operation::atomic_write; }
     [[nodiscard]] constexpr bool is_response() const { return operation >= Operation::read_response; }
     [[nodiscard]] constexpr bool is_acknowledgement() const { return operation >= Operation::ack; }
 
     /// Bytes between the BTH and the payload.
     [[nodiscard]] constexpr uint32_t extension_size() const {
         return (has(kDeth) ? 8 : 0) + (has(kReth) ? 16 : 0) + (has(kAtomicEth) ? 28 : 0) + (has(kAeth) ? 4 : 0) +
-               (has(kAtomicAckEth) ? 8 : 0) + (has(kImmediate) ? 4 : 0) + (has(kCnpPadding) ? 16 : 0);
+               (has(kAtomicAckEth) ? 8 : 0) + (has(kImmediate) || has(kInvalidate) ? 4 : 0) +
+               (has(kCnpPadding) ? 16 : 0);
     }
 };
 
@@ -86,6 +94,11 @@ inline constexpr std::array<OpcodeInfo, 256> kOpcodes = [] {
     t[IBV_OPCODE_RC_ATOMIC_ACKNOWLEDGE] = {Op::atomic_ack, kOnly, kAeth | kAtomicAckEth};
     t[IBV_OPCODE_RC_COMPARE_SWAP] = {Op::compare_swap, kOnly, kAtomicEth};
     t[IBV_OPCODE_RC_FETCH_ADD] = {Op::fetch_add, kOnly, kAtomicEth};
+    t[kSendLastWithInvalidate] = {Op::send, kLast, kInvalidate | kPayload};
+    t[kSendOnlyWithInvalidate] = {Op::send, kOnly, kInvalidate | kPayload};
+    t[kAtomicWriteOpcode] = {Op::atomic_write, kOnly, kReth | kPayload};
+    for (unsigned code = IBV_OPCODE_SEND_FIRST; code <= IBV_OPCODE_RDMA_WRITE_ONLY_WITH_IMMEDIATE; ++code)
+        t[IBV_OPCODE_UC + code] = t[IBV_OPCODE_RC + code];
     t[IBV_OPCODE_UD_SEND_ONLY] = {Op::send, kOnly, kDeth | kPayload};
     t[IBV_OPCODE_UD_SEND_ONLY_WITH_IMMEDIATE] = {Op::send, kOnly, kDeth | kImmediate | kPayload};
     t[kIbCnpOpcode] = t[kRoceCnpOpcode] = {Op::notification, kOnly, kCnpPadding};
@@ -96,13 +109,14 @@ constexpr Service service_of(uint8_t opcode) {
     return static_cast<Service>(opcode & 0xE0);
 }
 
-/// The opcode for a packet of a message. Immediate data travels in the last packet only.
-constexpr uint8_t opcode_for(Service service, Operation operation, Position place, bool immediate = false) {
-    const bool carries = immediate && (place & kLast) != 0;
+/// The opcode for a packet of a message. Its `extra`, immediate data or a key to invalidate, is in the last packet
+/// only.
+constexpr uint8_t opcode_for(Service service, Operation operation, Position place, Part extra = {}) {
+    const Part carried = (place & kLast) != 0 ? extra : Part{};
     auto code = static_cast<uint8_t>(service);
     for (; service_of(code) == service; ++code) {
         const OpcodeInfo& info = kOpcodes[code];
-        if (info.operation == operation && info.position == place && info.has(kImmediate) == carries) break;
+        if (info.operation == operation && info.position == place && info.extra() == carried) break;
     }
     return code;
 }

@@ -72,7 +72,7 @@ void walk_extensions(auto io, auto& headers) {
         next(24, headers.aeth.msn);
     }
     if (info.has(kAtomicAckEth)) next(64, headers.atomic.value);
-    if (info.has(kImmediate)) next(32, headers.immediate);
+    if (info.extra() != 0) next(32, headers.immediate);
 }
 
 }  // namespace

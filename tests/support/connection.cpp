@@ -27,8 +27,8 @@ std::vector<ibv_wc_status> statuses(const std::vector<Completion>& completions) 
 }
 
 std::string name_of(const wire::Headers& headers) {
-    constexpr std::array kOperations{"?",         "send",     "write", "read",      "compare-swap",
-                                     "fetch-add", "response", "ack",   "atomic-ack"};
+    constexpr std::array kOperations{"?",         "send",         "write",    "read", "compare-swap",
+                                     "fetch-add", "atomic-write", "response", "ack",  "atomic-ack"};
     constexpr std::array kPositions{"-middle", "-first", "-last", ""};
     constexpr std::array kNaks{"nak-sequence", "nak-invalid", "nak-access", "nak-operation"};
     const wire::OpcodeInfo& info = headers.info();
@@ -36,7 +36,9 @@ std::string name_of(const wire::Headers& headers) {
         return headers.aeth.kind() == wire::Aeth::kRnrNak ? "nak-rnr" : kNaks.at(headers.aeth.code());
     }
     return fmt::format("{}{}{}", kOperations.at(raw(info.operation)), kPositions.at(info.position),
-                       info.has(wire::kImmediate) ? "-imm" : "");
+                       info.has(wire::kImmediate)    ? "-imm"
+                       : info.has(wire::kInvalidate) ? "-inv"
+                                                     : "");
 }
 
 }  // namespace

@@ -66,9 +66,8 @@ TEST(Headers, EveryOpcodeIsFoundFromItsMeaning) {
         const OpcodeInfo& info = kOpcodes[code];
         if (info.operation == Operation::unknown || info.operation == Operation::notification) continue;
         ++known;
-        EXPECT_EQ(
-            opcode_for(service_of(static_cast<uint8_t>(code)), info.operation, info.position, info.has(kImmediate)),
-            code);
+        EXPECT_EQ(opcode_for(service_of(static_cast<uint8_t>(code)), info.operation, info.position, info.extra()),
+                  code);
     }
     EXPECT_EQ(known, 23U);
 }
