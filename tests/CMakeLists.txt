@@ -23,7 +23,7 @@ endif()
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 add_executable(transfer apps/programs/transfer.cpp)
 target_link_libraries(transfer PRIVATE PkgConfig::IBVERBS)
-add_executable(verbs_semantics apps/programs/verbs_semantics.cpp)
+add_executable(verbs_semantics apps/programs/verbs_semantics.cpp apps/programs/verbs_features.cpp)
 target_link_libraries(verbs_semantics PRIVATE PkgConfig::IBVERBS GTest::gtest_main)
 
 find_program(PYTEST NAMES pytest-3 pytest REQUIRED)

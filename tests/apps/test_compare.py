@@ -8,7 +8,6 @@ import pytest
 from conftest import until
 
 
-
 def test_by_default_it_gives_what_run_gives_in_each_mode(fabemu):
     compared = fabemu("compare", "victim-flow", "--json")
     assert compared.stderr == ""

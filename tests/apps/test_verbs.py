@@ -27,7 +27,7 @@ def test_without_a_manager_the_port_stays_in_init(fabemu):
 
 
 @pytest.mark.parametrize("options", [["-c"], ["-e"], ["-c", "-e", "-g", "0"]])
-@pytest.mark.parametrize("program", ["ibv_rc_pingpong", "ibv_ud_pingpong"])
+@pytest.mark.parametrize("program", ["ibv_rc_pingpong", "ibv_uc_pingpong", "ibv_ud_pingpong", "ibv_srq_pingpong"])
 def test_pingpong(lab, program, options):
     output = lab.pair(program, "-n", "200", *options)
     assert "200 iters" in output
@@ -46,7 +46,8 @@ def test_perftest(lab, operation, kind):
     assert all(not port["drops"] for port in lab.counters().values())
 
 
-@pytest.mark.parametrize("options", [["-b", "-q", "4"], ["-e"], ["-s", "64", "-I", "64"], ["-S", "3", "-m", "512"]])
+@pytest.mark.parametrize("options", [["-b", "-q", "4"], ["-e"], ["-s", "64", "-I", "64"], ["-S", "3", "-m", "512"],
+                                     ["-c", "UC"], ["--use-srq"], ["--odp"]])
 def test_perftest_options(lab, options):
     assert re.search(r"^ \d+\s+\d+\s+\d", lab.pair("ib_send_bw", "-n", "200", *options), re.MULTILINE)
 
@@ -73,6 +74,8 @@ def test_a_stopped_process_can_be_read(lab):
     until(lambda: words_sent() > stopped_at + 1e7, "the stopped server has been read further")
 
 
-def test_the_promises_of_the_verbs_manual(fabemu):
-    fabemu("up", "star:hosts=1", "--set", "topology={switches: [s], hosts: [both], links: [[both, s], [both, s]]}")
+@pytest.mark.parametrize("mode", ["ib", "roce"])
+def test_the_promises_of_the_verbs_manual(fabemu, mode):
+    fabemu("up", "star:hosts=1", "--mode", mode,
+           "--set", "topology={switches: [s], hosts: [both], links: [[both, s], [both, s]]}")
     assert "PASSED" in fabemu.finish(fabemu.on("both", BUILD / "tests" / "verbs_semantics")).stdout

@@ -1,58 +1,15 @@
 // What the verbs manual promises, through the stock library. Runs on a host whose two adapters a switch joins.
 #include <fcntl.h>
-#include <gtest/gtest.h>
-#include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include <numeric>
 #include <thread>
 
-#include "verbs_objects.h"
+#include "verbs_fixture.h"
 
+namespace verbs {
 namespace {
-
-using verbs::Endpoint;
-
-constexpr int kPatienceMs = 20'000;
-
-bool readable(int fd, int milliseconds) {
-    pollfd state{fd, POLLIN, 0};
-    return poll(&state, 1, milliseconds) == 1;
-}
-
-std::optional<ibv_event_type> next_async_event(const Endpoint& end) {
-    ibv_async_event event{};
-    if (!readable(end.context->async_fd, kPatienceMs) || ibv_get_async_event(end.context.get(), &event) != 0)
-        return std::nullopt;
-    ibv_ack_async_event(&event);
-    return event.event_type;
-}
-
-ibv_qp_state state_of(const Endpoint& end) {
-    ibv_qp_attr attributes{};
-    ibv_qp_init_attr initial{};
-    verbs::check(ibv_query_qp(end.qp.get(), &attributes, IBV_QP_STATE, &initial), "query_qp");
-    return attributes.qp_state;
-}
-
-struct Verbs : testing::Test {
-    Verbs() {
-        std::iota(a.memory.begin(), a.memory.end(), 1);
-        a.connect(b.contact());
-        b.connect(a.contact());
-    }
-
-    void send(unsigned flags = 0) {
-        b.post_receive(8);
-        ASSERT_EQ(a.post(IBV_WR_SEND, 8, IBV_SEND_SIGNALED | flags), 0);
-        ASSERT_EQ(a.wait().status, IBV_WC_SUCCESS);
-    }
-
-    Endpoint a{0, IBV_QPT_RC, 8192};
-    Endpoint b{1, IBV_QPT_RC, 8192};
-};
 
 TEST_F(Verbs, InlineDataIsCopiedAsItIsPosted) {
     const auto expected = std::vector(a.memory.begin(), a.memory.begin() + 256);
@@ -95,6 +52,23 @@ TEST_F(Verbs, AWrongRkeyFailsBothSidesAndFlushesLaterRequests) {
     EXPECT_EQ(flushed.qp_num, b.qp->qp_num);
 }
 
+TEST_F(Verbs, AnAddressOutOfBoundsFailsBothSides) {
+    a.peer.address += b.memory.size() - 7;
+    ASSERT_EQ(a.post(IBV_WR_RDMA_READ, 8), 0);
+    EXPECT_EQ(a.wait().status, IBV_WC_REM_ACCESS_ERR);
+    EXPECT_EQ(next_async_event(b), IBV_EVENT_QP_ACCESS_ERR);
+}
+
+TEST_F(Verbs, AMissingReceiveFailsOnlyTheSender) {
+    ASSERT_EQ(move_to(a, IBV_QPS_SQD), 0);
+    ASSERT_EQ(move_to(a, IBV_QPS_SQD, IBV_QP_RNR_RETRY), 0);  // to none
+    ASSERT_EQ(move_to(a, IBV_QPS_RTS), 0);
+    ASSERT_EQ(a.post(IBV_WR_SEND, 8), 0);
+    EXPECT_EQ(a.wait().status, IBV_WC_RNR_RETRY_EXC_ERR);
+    EXPECT_EQ(state_of(b), IBV_QPS_RTS);
+    EXPECT_FALSE(readable(b.context->async_fd, 0));
+}
+
 TEST_F(Verbs, AReceiveThatIsTooShortFailsBothSides) {
     b.post_receive(7);
     ASSERT_EQ(a.post(IBV_WR_SEND, 8), 0);
@@ -110,7 +84,7 @@ TEST_F(Verbs, APeerThatHasGoneUsesUpTheRetries) {
 
 TEST_F(Verbs, MemoryThatIsUnmappedUnderARegionGivesAnError) {
     void* page = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    const auto region = verbs::own(ibv_reg_mr(b.domain.get(), page, 4096, verbs::kAllAccess), ibv_dereg_mr, "reg_mr");
+    const auto region = own(ibv_reg_mr(b.domain.get(), page, 4096, kAllAccess), ibv_dereg_mr, "reg_mr");
     a.peer.address = reinterpret_cast<uint64_t>(page);
     a.peer.rkey = region->rkey;
     munmap(page, 4096);
@@ -227,3 +201,4 @@ TEST_F(Verbs, TheDeviceIsACharacterDeviceThroughAnyDescriptor) {
 }
 
 }  // namespace
+}  // namespace verbs

@@ -79,7 +79,7 @@ std::vector<Mistake> mistakes() {
          IBV_WC_LOC_PROT_ERR},
         {"longer than any message", kWrite, [](C&, R& r) { r.list[0].length = kMaxMessageSize + 1; },
          IBV_WC_LOC_LEN_ERR},
-        {"unknown opcode", IBV_WR_BIND_MW, [](C&, R&) {}, IBV_WC_LOC_QP_OP_ERR},
+        {"unknown opcode", IBV_WR_TSO, [](C&, R&) {}, IBV_WC_LOC_QP_OP_ERR},
         {"no such queue pair", kWrite, [](C& c, R&) { c.a.attributes.dest_qp_num = 999; }, IBV_WC_RETRY_EXC_ERR},
         {"the peer expects another LID", kWrite, [](C& c, R&) { c.b.attributes.ah_attr.dlid = 9; },
          IBV_WC_RETRY_EXC_ERR},
