@@ -179,7 +179,7 @@ TEST_F(Verbs, AChildCannotUseOrHarmItsParentsDevice) {
     if (child == 0) {
         const bool refused = ibv_alloc_pd(a.context.get()) == nullptr && errno == EACCES;
         close(a.context->cmd_fd);
-        _exit(refused && Endpoint(0, IBV_QPT_UD, 64).contact().lid != 0 ? 0 : 1);
+        _exit(refused && Endpoint(0, IBV_QPT_UD, 64).contact().qpn != 0 ? 0 : 1);
     }
     int status = -1;
     waitpid(child, &status, 0);

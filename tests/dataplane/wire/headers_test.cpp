@@ -69,7 +69,7 @@ TEST(Headers, EveryOpcodeIsFoundFromItsMeaning) {
         EXPECT_EQ(opcode_for(service_of(static_cast<uint8_t>(code)), info.operation, info.position, info.extra()),
                   code);
     }
-    EXPECT_EQ(known, 23U);
+    EXPECT_EQ(known, 38U);
 }
 
 TEST(Headers, DamageIsNoticed) {
