@@ -59,13 +59,15 @@ void write_port(const fs::path& folder, const Adapter& adapter, const std::strin
     write_port_state(folder, adapter);
     write_line(folder / "link_layer", "{}", adapter.is_ethernet() ? "Ethernet" : "InfiniBand");
     size_t index = 0;
-    for (const GidEntry& entry : adapter.gids()) {
+    std::vector<GidEntry> table = adapter.gids();
+    table.resize(DeviceLimits::kGids);
+    for (const GidEntry& entry : table) {
         const std::string name = std::to_string(index++);
         write_line(folder / "gids" / name, "{}:{}", in_groups(gid_form::half(entry.gid, 0)),
                    in_groups(gid_form::half(entry.gid, 1)));
         write_line(folder / "gid_attrs/types" / name, "{}",
                    entry.network >= wire::Network::ipv4 ? "RoCE v2" : "IB/RoCE v1");
-        if (adapter.is_ethernet()) write_line(folder / "gid_attrs/ndevs" / name, "{}", netdev);
+        if (adapter.is_ethernet() && entry.gid != Gid{}) write_line(folder / "gid_attrs/ndevs" / name, "{}", netdev);
     }
     write_line(folder / "pkeys/0", "{:#x}", kDefaultPkey);
 }

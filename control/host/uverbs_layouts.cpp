@@ -109,7 +109,7 @@ ib_uverbs_query_port_resp describe_port(const Adapter& adapter) {
     info.max_msg_sz = kMaxMessageSize;
     info.bad_pkey_cntr = drops(Drop::wrong_pkey);
     info.qkey_viol_cntr = drops(Drop::wrong_qkey);
-    info.gid_tbl_len = static_cast<uint32_t>(adapter.gids().size());
+    info.gid_tbl_len = DeviceLimits::kGids;
     info.pkey_tbl_len = 1;
     info.lid = raw(settings.lid);
     info.sm_lid = raw(settings.sm_lid);

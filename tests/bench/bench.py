@@ -32,17 +32,28 @@ def lab(rate: str, mode: str = "ib") -> Iterator[int]:
         output_of(FABEMU, "down", "--lab", LAB)
 
 
-def perftest(column: int, *command: str) -> float:
-    """A figure from the result line of a client on h15, five switches from its server."""
+def perftest(column: int, *command: str, client: str = "h15") -> float:
+    """A figure from the result line of a client whose server is on h0: five switches from h15, and one from h1."""
     def on(host: str) -> list[str]:
         return [FABEMU, "exec", host, "--lab", LAB, "--", *command, "-F"]
 
     with subprocess.Popen(on("h0"), stdout=subprocess.DEVNULL):
-        return float(re.findall(r"^ \d.*", output_of(*on("h15"), "h0"), re.MULTILINE)[-1].split()[column])
+        return float(re.findall(r"^ \d.*", output_of(*on(client), "h0"), re.MULTILINE)[-1].split()[column])
 
 
 def write_gbps() -> float:
     return perftest(3, "ib_write_bw", "--report_gbits", "-s", "65536", "-D", str(SECONDS))
+
+
+def neighbour_latency_us() -> float:
+    """The mean, which is what qperf gives too."""
+    return perftest(5, "ib_send_lat", "-n", "20000", client="h1")
+
+
+def tcp_latency_us() -> float:
+    with subprocess.Popen(["qperf"], stdout=subprocess.DEVNULL):
+        report = output_of("qperf", "127.0.0.1", "-uu", "-t", "2", "tcp_lat", "quit")
+    return float(re.findall(r"latency\s+=\s+([\d.]+) ns", report)[0]) / 1e3
 
 
 def iperf_gbps() -> float:
@@ -78,6 +89,9 @@ def measure_once() -> dict[str, float]:
         figures["iperf3 on loopback, Gb/s"] = theirs = iperf_gbps()
         figures["ib_write_bw / iperf3"] = ours / theirs
         figures["ib_send_lat, typical, us"] = perftest(4, "ib_send_lat")
+        figures["ib_send_lat between neighbours, us"] = ours = neighbour_latency_us()
+        figures["qperf tcp_lat on loopback, us"] = theirs = tcp_latency_us()
+        figures["ib_send_lat / tcp_lat"] = ours / theirs
         before = cpu_seconds(pid)
         time.sleep(2)
         figures["idle lab, % of a core"] = (cpu_seconds(pid) - before) / 2 * 100
@@ -97,6 +111,7 @@ TARGETS = {
     "up fat-tree:k=4, s": (0.0, 1.0),
     "lab after up, MB": (0.0, 100.0),
     "ib_write_bw / iperf3": (0.5, float("inf")),
+    "ib_send_lat / tcp_lat": (0.0, 2.0),
     "idle lab, % of a core": (0.0, 1.0),
     "ib_write_bw at 2 Gb/s / payload rate": (0.95, 1.05),
     "RoCE: ib_write_bw at 2 Gb/s / payload": (0.95, 1.05),
