@@ -86,11 +86,11 @@ std::vector<PortSet> MulticastTrees::ports(uint32_t group, const std::function<R
         if (spanned[leaf] || below[leaf].receivers == 0) continue;
         const Tree tree = span(leaf, group);
         spanned[tree.root] = true;
-        for (auto branch = tree.branches.rbegin(); branch != tree.branches.rend(); ++branch) {
-            spanned[branch->hop.to] = true;
-            below[branch->parent].senders += below[branch->hop.to].senders;
-            below[branch->parent].receivers += below[branch->hop.to].receivers;
-        }
+        std::for_each(tree.branches.rbegin(), tree.branches.rend(), [&](const Branch& branch) {
+            spanned[branch.hop.to] = true;
+            below[branch.parent].senders += below[branch.hop.to].senders;
+            below[branch.parent].receivers += below[branch.hop.to].receivers;
+        });
         const Count all = below[tree.root];
         for (const Branch& branch : tree.branches) {
             const Count& beyond = below[branch.hop.to];

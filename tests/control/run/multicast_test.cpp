@@ -1,8 +1,6 @@
 // Multicast from the attachment of a queue pair to its copy, in both modes.
 #include <fmt/core.h>
 
-#include <set>
-
 #include "dataplane/io/link_recorder.h"
 #include "tests/support/groups.h"
 
@@ -52,7 +50,9 @@ void expect_nothing_held(GroupLab& lab) {
 }
 
 void add_fault(GroupLab& lab, const std::string& spec, const std::string& fault) {
-    lab.run.faults().add(scenario_of(spec, {"faults=[" + fault + "]"}).faults.at(0), lab.run.now());
+    FaultSpec parsed = scenario_of(spec, {"faults=[" + fault + "]"}).faults.at(0);
+    parsed.name = fault;
+    lab.run.faults().add(parsed, lab.run.now());
 }
 
 class Multicast : public testing::TestWithParam<const char*> {
@@ -167,6 +167,39 @@ TEST_P(Multicast, ASwitchThatLostItsTableGetsItAgain) {
     EXPECT_THAT(lab.copies_from(sender), ElementsAre(1, 1, 1));
 }
 
+TEST_P(Multicast, TreesAreRightAfterMembersComeAndGoAmidFaults) {
+    GroupLab lab("fat-tree:k=4", {mode()});
+    for (const char* fault : {"{kind: flap, link: [core0, spine0], period: 700us, count: 20}",
+                              "{kind: flap, link: [leaf3, spine2], period: 330us, count: 30}",
+                              "{kind: switch-down, switch: core1, at: 3ms, for: 4ms}",
+                              "{kind: drop, link: [leaf0, spine0], packets: all, probability: 1%, for: 15ms}"}) {
+        add_fault(lab, "fat-tree:k=4", fault);
+    }
+    for (int i = 0; i < 32; ++i) lab.add(fmt::format("h{}", i % 16));
+    Random random(1, 0);
+    for (int step = 0; step < 600; ++step) {
+        const size_t index = random.below(lab.members.size());
+        Member& member = lab.members[index];
+        if (!member.membership) {
+            member.join(lab.group(static_cast<uint8_t>(index % 3)));
+        } else if (!member.error) {
+            member.membership.reset();
+        } else {
+            random.chance(0.5) ? member.leave() : member.send(10, 4096);
+        }
+        lab.pass(random.below(50) * 1us);
+    }
+    lab.pass(10s);
+
+    for (size_t sender = 0; sender < lab.members.size(); ++sender) {
+        if (!lab.members[sender].membership) continue;
+        std::vector<size_t> expected(lab.members.size());
+        for (size_t i = sender % 3; i < expected.size(); i += 3) expected[i] = lab.members[i].membership ? 1 : 0;
+        EXPECT_EQ(lab.copies_from(lab.members[sender]), expected);
+    }
+    expect_nothing_held(lab);
+}
+
 constexpr const char* kOneSlowLink =
     "topology={switches: [s], hosts: [a, b, c], links: [[a, s], [b, s], {ends: [c, s], rate: 100Gbps}]}";
 
@@ -249,11 +282,10 @@ TEST(RoceMulticast, WithoutPfcOnlyTheSlowMemberLoses) {
 }
 
 TEST(RoceMulticast, FramesHaveTheGroupsMac) {
-    constexpr size_t kErfHeader = 16;
     GroupLab lab("star:hosts=2", {"mode=roce"});
     std::vector<std::vector<uint8_t>> macs;
     const LinkRecorder recorder(lab.port("h0", "s0"), {}, [&](ByteView record) {
-        macs.emplace_back(&record[kErfHeader], &record[kErfHeader + 6]);
+        macs.emplace_back(&record[wire::kErfHeaderSize], &record[wire::kErfHeaderSize + 6]);
     });
     lab.copies_from(lab.joined("h0"));
     Member& sixth = lab.add("h0");
