@@ -98,7 +98,7 @@ class SocketPath {
 public:
     SocketPath(const char* folder, const char* name)
         : folder_(static_cast<int>(syscall(SYS_openat, AT_FDCWD, folder, O_PATH | O_DIRECTORY | O_CLOEXEC))) {
-        std::snprintf(address_.sun_path, sizeof address_.sun_path, "/proc/self/fd/%d/%s", folder_.get(), name);
+        std::snprintf(address_.sun_path, sizeof address_.sun_path, "/proc/thread-self/fd/%d/%s", folder_.get(), name);
     }
 
     [[nodiscard]] UniqueFd connect(int type) const { return open(type, SYS_connect); }

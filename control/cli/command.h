@@ -50,6 +50,7 @@ std::unique_ptr<Command> exec_command();
 std::unique_ptr<Command> fault_command();
 std::unique_ptr<Command> ls_command();
 std::unique_ptr<Command> run_command();
+std::unique_ptr<Command> shell_command();
 std::unique_ptr<Command> show_command();
 std::unique_ptr<Command> sweep_command();
 std::unique_ptr<Command> up_command();

@@ -1,23 +1,53 @@
 // fabemu exec. This process becomes the program, so its streams, signals and exit status need no passing on.
+#include "control/cli/exec.h"
+
+#include <fmt/format.h>
+
 #include "control/cli/command.h"
 #include "control/lab/client.h"
 #include "control/lab/lab_folder.h"
-#include "control/lab/process.h"
+#include "control/lab/loadability.h"
+#include "control/topology/input_error.h"
 
 namespace fabemu::cli {
 namespace {
 
+constexpr std::string_view kRank = "{rank}";
+
+// The innermost launcher comes first: torchrun may run under mpirun, and either within a Slurm job. RANK is a common
+// word, so it counts only beside WORLD_SIZE.
+constexpr std::array<const char*, 6> kRankVariables{"RANK",     "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
+                                                    "PMI_RANK", "MV2_COMM_WORLD_RANK",  "SLURM_PROCID"};
+
+std::string launcher_rank() {
+    for (const char* name : kRankVariables) {
+        const char* value = std::getenv(name);
+        if (value == nullptr || (name == kRankVariables[0] && std::getenv("WORLD_SIZE") == nullptr)) continue;
+        if (*value == 0 || value[std::strspn(value, "0123456789")] != 0)
+            throw InputError("{}: {} is '{}', which is not a rank", kRank, name, value);
+        return value;
+    }
+    throw InputError(
+        "{} needs a launcher such as mpirun, srun or torchrun, but none of these is set: {}, or RANK with "
+        "WORLD_SIZE",
+        kRank, fmt::join(kRankVariables.begin() + 1, kRankVariables.end(), ", "));
+}
+
+std::string with_rank(std::string host) {
+    for (size_t at = 0; (at = host.find(kRank)) != std::string::npos;) host.replace(at, kRank.size(), launcher_rank());
+    return host;
+}
+
 class Exec final : public Command {
     void declare(Arguments& arguments) override {
-        arguments.required("HOST", host_, "The host whose program it is");
+        arguments.required("HOST", host_, "The host whose program it is; {rank} in it stands for the launcher's rank");
         arguments.lab(lab_);
         arguments.program(program_);
     }
 
     int run() override {
-        const std::string lab = pick_lab(lab_);
-        LabClient(lab).request({{"request", "enter"}, {"host", host_}});
-        replace_with(program_, host_environment(lab, host_));
+        const std::string host = with_rank(host_);
+        become(program_, enter_host(pick_lab(lab_), host));
     }
 
     std::string host_;
@@ -26,6 +56,16 @@ class Exec final : public Command {
 };
 
 }  // namespace
+
+Environment enter_host(const std::string& lab, const std::string& host) {
+    LabClient(lab).request({{"request", "enter"}, {"host", host}});
+    return host_environment(lab, host);
+}
+
+void become(const std::vector<std::string>& program, const Environment& environment) {
+    warn_if_outside_lab(program.front());
+    replace_with(program, environment);
+}
 
 std::unique_ptr<Command> exec_command() {
     return std::make_unique<Exec>();

@@ -19,10 +19,11 @@ struct Entry {
     std::unique_ptr<Command> (*make)();
 };
 
-constexpr std::array<Entry, 13> kCommands{{
+constexpr std::array<Entry, 14> kCommands{{
     {"demo", "Run real verbs programs across a three-tier fabric, and explain the result", demo_command},
     {"up", "Start a lab in the background", up_command},
     {"exec", "Run a program on one of a lab's hosts", exec_command},
+    {"shell", "Start a shell on one of a lab's hosts", shell_command},
     {"down", "End a lab and its programs", down_command},
     {"with", "Start a lab, run a command, and end the lab", with_command},
     {"run", "Run a scenario to its end, and report", run_command},

@@ -19,10 +19,8 @@ std::string apps_text(const json::array& apps) {
     for (const json::value& app : apps) {
         std::vector<std::string> words;
         for (const json::value& word : app.at("run").as_array()) words.push_back(cell(word));
-        const std::string outcome =
-            app.at("status").is_null() ? "still running at the end" : "exit status " + cell(app.at("status"));
         table.add({cell(app.at("host")), fmt::format("{}", fmt::join(words, " ")),
-                   (app.at("failed") == true ? "FAILED: " : "") + outcome});
+                   (app.at("failed") == true ? "FAILED: " : "") + app_outcome(app)});
     }
     return table.text();
 }
@@ -36,6 +34,10 @@ std::string expectations_text(const json::array& expectations) {
 }
 
 }  // namespace
+
+std::string app_outcome(const json::value& app) {
+    return app.at("status").is_null() ? "still running at the end" : "exit status " + cell(app.at("status"));
+}
 
 std::string report_text(const std::string& scenario, const json::object& result) {
     std::string text = fmt::format("{}: {}, seed {}, {} of fabric time, {:.2f} s of CPU\n", scenario,

@@ -9,6 +9,9 @@ constexpr size_t kFlowsListed = 32;
 
 std::string report_text(const std::string& scenario, const json::object& result);
 
+/// How one of a result's apps ended.
+std::string app_outcome(const json::value& app);
+
 /// Of what `compare --json` gives.
 std::string comparison_text(const std::string& scenario, const json::object& comparison);
 

@@ -1,7 +1,10 @@
 // fabemu run
 #include <fmt/core.h>
 
+#include <cstring>
+
 #include "control/cli/interrupt.h"
+#include "control/cli/junit.h"
 #include "control/cli/report.h"
 #include "control/cli/runner.h"
 #include "control/cli/spec_arguments.h"
@@ -11,17 +14,32 @@
 namespace fabemu::cli {
 namespace {
 
+/// An earlier run's file goes now, so that a run which dies does not leave it to be taken for its own.
+void prepare_junit(const std::filesystem::path& file) {
+    namespace fs = std::filesystem;
+    const fs::path folder = fs::absolute(file).parent_path();
+    std::error_code error;
+    fs::create_directories(folder, error);
+    if (error || access(folder.c_str(), W_OK) != 0)
+        throw InputError("--junit {}: {}", file.string(), error ? error.message() : std::strerror(errno));
+    if (const auto status = fs::symlink_status(file); fs::exists(status) && !fs::is_regular_file(status))
+        throw InputError("--junit {}: that exists, and is not a plain file", file.string());
+    fs::remove(file);
+}
+
 class RunCommand final : public Command {
     void declare(Arguments& arguments) override {
         spec_.declare(arguments);
         arguments.optional("--out", "DIR", options_.out,
                            "Keep the report, the result, the counters and any captures here");
+        arguments.optional("--junit", "FILE", junit_, "Write JUnit XML, with a case for each expectation and app");
         arguments.flag("--live", options_.live, "Run on the wall clock, as a lab, even without apps");
         arguments.optional("--lab", "NAME", options_.lab, "The name of the lab, if the run is live");
         arguments.json(json_);
     }
 
     int run() override {
+        if (!junit_.empty()) prepare_junit(junit_);
         const Scenario scenario = spec_.load();
         if (!options_.lab.empty() && !options_.live && scenario.apps.empty()) {
             throw InputError("--lab: a run without apps has no lab; add --live to give it one");
@@ -32,6 +50,10 @@ class RunCommand final : public Command {
 
         fmt::print("{}", json_ ? pretty(outcome.result) : report_text(scenario.name, outcome.result));
         if (!options_.out.empty()) keep_outcome(options_.out, scenario.name, outcome);
+        if (!junit_.empty()) {
+            const std::string trouble = outcome.interrupted ? "it was interrupted" : outcome.capture_error;
+            write_file(junit_, junit_text(scenario.name, outcome.result, trouble));
+        }
         if (!outcome.capture_error.empty()) throw std::runtime_error(outcome.capture_error);
         if (outcome.interrupted) return kInterrupted;
         return passes(outcome.result) ? 0 : kFailed;
@@ -39,6 +61,7 @@ class RunCommand final : public Command {
 
     SpecArguments spec_;
     RunOptions options_;
+    std::string junit_;
     bool json_ = false;
 };
 

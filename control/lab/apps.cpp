@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "control/abi/unique_fd.h"
+#include "control/lab/loadability.h"
 #include "control/topology/input_error.h"
 
 namespace fabemu {
@@ -14,12 +15,14 @@ void Apps::start(const std::string& lab, int output) {
     const UniqueFd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
     for (const AppSpec& app : scenario_.apps) {
         const std::string& host = scenario_.graph.hosts()[app.host].name;
+        warn_if_outside_lab(app.command.front());
         try {
             children_.push_back(spawn(app.command, host_environment(lab, host), {nothing.get(), output}));
         } catch (const LaunchError& error) {
             throw InputError("{}: {}", app.origin, error.what());
         }
     }
+    if (!children_.empty()) guard_.emplace(running());
 }
 
 void Apps::reap() {

@@ -1,7 +1,7 @@
 // The programs that a scenario lists.
 #pragma once
 
-#include "control/lab/process.h"
+#include "control/lab/orphan_guard.h"
 #include "control/run/result.h"
 #include "control/scenario/scenario.h"
 
@@ -29,6 +29,7 @@ private:
     const Scenario& scenario_;
     std::vector<pid_t> children_;
     std::vector<AppResult> results_;
+    std::optional<OrphanGuard> guard_;
 };
 
 }  // namespace fabemu

@@ -18,16 +18,6 @@
 namespace fabemu {
 namespace {
 
-/// A lab that kept a caller's pipe open would keep the caller waiting for its end.
-void close_all_but(int first, int second) {
-    std::vector<int> open;
-    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
-        open.push_back(std::stoi(entry.path().filename()));
-    for (const int fd : open) {
-        if (fd > STDERR_FILENO && fd != first && fd != second) close(fd);
-    }
-}
-
 void redirect(int stream, const std::filesystem::path& file, int flags) {
     const UniqueFd opened(
         checked(open(file.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR), "cannot open the lab's log"));
@@ -36,7 +26,8 @@ void redirect(int stream, const std::filesystem::path& file, int flags) {
 
 [[noreturn]] void become_lab(const Scenario& scenario, const std::string& name, UniqueFd report, UniqueFd owner) {
     try {
-        close_all_but(report.get(), owner.get());
+        // A lab that kept a caller's pipe open would keep the caller waiting for its end.
+        close_all_but({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, report.get(), owner.get()});
         sigset_t none;
         sigemptyset(&none);
         sigprocmask(SIG_SETMASK, &none, nullptr);

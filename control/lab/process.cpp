@@ -41,9 +41,11 @@ std::optional<ProcessState> read_state(pid_t pid) {
     std::string word;
     char run_state = 0;
     fields >> run_state >> state.parent;
-    for (int field = 5; field < 22; ++field) fields >> word;
-    fields >> state.identity.started;
-    return fields && run_state != 'Z' && run_state != 'X' ? std::optional(state) : std::nullopt;
+    for (int field = 5; field < 20; ++field) fields >> word;
+    int threads = 0;
+    fields >> threads >> word >> state.identity.started;
+    const bool over = (run_state == 'Z' || run_state == 'X') && threads <= 1;  // the state is only the main thread's
+    return fields && !over ? std::optional(state) : std::nullopt;
 }
 
 std::vector<ProcessState> other_processes() {
@@ -130,6 +132,15 @@ void make_sure_ended(const std::vector<ProcessIdentity>& processes) {
     wait();
 }
 
+void close_all_but(const std::vector<int>& kept) {
+    std::vector<int> open;
+    for (const auto& entry : fs::directory_iterator("/proc/self/fd"))
+        open.push_back(std::stoi(entry.path().filename()));
+    for (const int fd : open) {
+        if (std::find(kept.begin(), kept.end(), fd) == kept.end()) close(fd);
+    }
+}
+
 Environment host_environment(const std::string& lab, const std::string& host) {
     const fs::path folder = lab_folder(lab);
     std::string library = preload_library();
@@ -142,8 +153,17 @@ Environment host_environment(const std::string& lab, const std::string& host) {
     const char* inherited = std::getenv("LD_PRELOAD");
     std::string preload = inherited != nullptr ? inherited : "";
     if (preload.find(library) == std::string::npos) preload += (preload.empty() ? "" : ":") + library;
-    return {
-        {"LD_PRELOAD", preload}, {kLabVariable, lab}, {abi::kLabFolderVariable, folder}, {abi::kHostVariable, host}};
+
+    // See preload/sanitizer.cpp. Of two values for an option ASan takes the later, which is the user's.
+    const std::string any_order = "verify_asan_link_order=0";
+    const char* given = std::getenv("ASAN_OPTIONS");
+    std::string asan = given != nullptr ? given : any_order;
+    if (!asan.starts_with(any_order)) asan = any_order + ":" + asan;
+    return {{"LD_PRELOAD", preload},
+            {"ASAN_OPTIONS", asan},
+            {kLabVariable, lab},
+            {abi::kLabFolderVariable, folder},
+            {abi::kHostVariable, host}};
 }
 
 LaunchError::LaunchError(const std::string& program, int error)

@@ -32,6 +32,9 @@ std::vector<ProcessIdentity> ask_to_end(const std::vector<ProcessIdentity>& root
 /// Waits two seconds at most, and then sends SIGKILL to those that are left.
 void make_sure_ended(const std::vector<ProcessIdentity>& processes);
 
+/// For a child of fork, which must not keep what its parent had open.
+void close_all_but(const std::vector<int>& kept);
+
 /// Variables to set on top of our own.
 using Environment = std::map<std::string, std::string>;
 

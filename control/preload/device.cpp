@@ -13,16 +13,13 @@
 #include "control/preload/hook.h"
 #include "control/preload/identity.h"
 #include "control/preload/last_flush.h"
+#include "control/preload/last_thread.h"
 
 namespace fabemu::preload {
 namespace {
 
 constexpr int kFlushIntervalMs = 5;
 constexpr int kGraceMs = 3000;
-
-UniqueFd open_own(const char* path, int flags) {
-    return UniqueFd(static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC)));
-}
 
 /// Out of the way of programs that take small numbers for granted.
 UniqueFd moved_up(UniqueFd fd) {
@@ -72,8 +69,8 @@ int Device::attach() {
     ucred lab{};
     socklen_t size = sizeof lab;
     if (getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &lab, &size) == 0) prctl(PR_SET_PTRACER, lab.pid);
-    const UniqueFd maps = open_own("/proc/self/maps", O_RDONLY);
-    const UniqueFd mem = open_own("/proc/self/mem", O_RDWR);
+    const UniqueFd maps = open_process_file("maps", O_RDONLY);
+    const UniqueFd mem = open_process_file("mem", O_RDWR);
     if (!maps) return errno;
 
     const abi::OpenRequest request{abi::kVersion, static_cast<uint32_t>(index_), identity()->host};
@@ -97,6 +94,7 @@ int Device::attach() {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);  // the program's signals are not for the watcher
     const auto run = [](void* self) -> void* {
+        pthread_setname_np(pthread_self(), kOwnThreadName);
         static_cast<Device*>(self)->watch();
         return nullptr;
     };

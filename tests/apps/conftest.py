@@ -114,6 +114,11 @@ def fabemu(tmp_path):
     tool.clean_up()
 
 
+@pytest.fixture(params=["ib", "roce"])
+def mode(request):
+    return request.param
+
+
 @pytest.fixture
 def lab(fabemu):
     fabemu("up", "fat-tree:k=4")

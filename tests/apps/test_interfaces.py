@@ -27,12 +27,12 @@ while entry:
 """
 
 
-@pytest.fixture(params=["ib", "roce"])
-def lab(fabemu, request):
+@pytest.fixture
+def lab(fabemu, mode):
     """Host b has the second and the fourth adapter."""
     links = "[[a, s], [b, s], [c, s], [b, s]]"
     (fabemu.folder / "lab.yaml").write_text(f"topology: {{switches: [s], hosts: [a, b, c], links: {links}}}")
-    fabemu("up", "lab.yaml", "--mode", request.param)
+    fabemu("up", "lab.yaml", "--mode", mode)
     return fabemu
 
 

@@ -1,0 +1,37 @@
+// fabemu shell
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "control/cli/command.h"
+#include "control/cli/exec.h"
+#include "control/lab/lab_folder.h"
+
+namespace fabemu::cli {
+namespace {
+
+class Shell final : public Command {
+    void declare(Arguments& arguments) override {
+        arguments.required("HOST", host_, "The host on which to start $SHELL");
+        arguments.lab(lab_);
+    }
+
+    int run() override {
+        const char* shell = std::getenv("SHELL");
+        const std::string lab = pick_lab(lab_);
+        const Environment environment = enter_host(lab, host_);
+        if (isatty(STDIN_FILENO) != 0)
+            fmt::print(stderr, "This shell is on {} of lab {}; 'exit' leaves it.\n", host_, lab);
+        become({shell != nullptr && *shell != 0 ? shell : "/bin/sh"}, environment);
+    }
+
+    std::string host_;
+    std::string lab_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> shell_command() {
+    return std::make_unique<Shell>();
+}
+
+}  // namespace fabemu::cli

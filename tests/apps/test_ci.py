@@ -1,0 +1,97 @@
+"""What a CI job uses around its programs: ranks, shells, JUnit reports, and warnings of programs outside the lab."""
+import os
+import shutil
+import signal
+import stat
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+
+STATIC = "/sbin/ldconfig"
+
+
+@pytest.mark.parametrize("variables", [
+    {"OMPI_COMM_WORLD_RANK": "3", "SLURM_PROCID": "0"}, {"PMIX_RANK": "3"}, {"PMI_RANK": "3", "RANK": "high"},
+    {"SLURM_PROCID": "3"}, {"RANK": "3", "WORLD_SIZE": "4", "SLURM_PROCID": "0"}])
+def test_rank_is_the_innermost_launchers(lab, variables):
+    lab.env.update(variables)
+    assert lab("exec", "h1{rank}", "--", "uname", "-n").stdout == "h13\n"
+
+
+def test_a_rank_that_is_missing_or_wrong_is_explained(lab):
+    assert "needs a launcher" in lab("exec", "h{rank}", "--", "true", status=2).stderr
+    lab.env["PMI_RANK"] = "{rank}"
+    assert "PMI_RANK is '{rank}'" in lab("exec", "h{rank}", "--", "true", status=2).stderr
+    lab.env["PMI_RANK"] = "16"
+    assert "h16" in lab("exec", "h{rank}", "--", "true", status=2).stderr
+
+
+def test_shell_is_the_users_and_on_the_host(lab):
+    lab.env["SHELL"] = "/bin/bash"
+    shell = lab.start("shell", "h5", stdin=subprocess.PIPE)
+    assert lab.finish(shell, 3, "echo $0 $HOSTNAME; ls /sys/class/infiniband; exit 3").stdout == "/bin/bash h5\nemu0\n"
+    assert "h99" in lab("shell", "h99", status=2).stderr
+
+
+def test_static_programs_and_interpreters_get_a_warning(lab):
+    assert f"'{STATIC}' is statically linked" in lab("exec", "h0", "--", STATIC, "--version").stderr
+    assert lab("exec", "h0", "--", "true").stderr == ""
+    script = lab.folder / "script"
+    for line in f"#!{STATIC} --version", f"#!/usr/bin/env -S {STATIC} --version":
+        script.write_text(line + "\n")
+        script.chmod(0o755)
+        assert "the interpreter of './script', is statically" in lab("exec", "h0", "--", "./script").stderr
+    apps = f"apps=[{{host: h0, run: [{STATIC}, --version]}}]"
+    assert "is statically linked" in lab("run", "star:hosts=2", "--set", apps).stderr
+
+
+def test_a_setuid_program_gets_a_warning(lab):
+    program = shutil.which("mount")
+    if os.stat(program).st_uid == os.getuid() or not os.stat(program).st_mode & stat.S_ISUID:
+        pytest.skip("mount is not setuid to another user")
+    with open("/proc/self/status") as status:
+        if "NoNewPrivs:\t1" in status.read() or os.statvfs(program).f_flag & os.ST_NOSUID:
+            pytest.skip("setuid has no effect here")
+    assert "'mount' is setuid" in lab("exec", "h0", "--", "mount", "--version").stderr
+
+
+def cases(file):
+    suite = ElementTree.parse(file).find("testsuite")
+    found = {case.get("name"): case.findtext("failure") for case in suite.iter("testcase")}
+    assert (int(suite.get("tests")), int(suite.get("failures"))) == (len(found), sum(map(bool, found.values())))
+    return found
+
+
+def test_junit_has_a_case_for_each_expectation_and_app(fabemu, mode):
+    (fabemu.folder / "job.yaml").write_text("""
+topology: star:hosts=2
+apps:
+  - {host: h0, run: [echo, "<a & \\"b\\">\\e"]}
+  - {host: h1, run: [sh, -c, exit 3]}
+  - {host: h1, run: [sh, -c, exit 3]}
+expect: [drops < 1, drops > 0]
+""")
+    fabemu("run", "job.yaml", "--mode", mode, "--junit", "reports/job.xml", status=1)
+    assert cases(fabemu.folder / "reports/job.xml") == {
+        "drops < 1": None, "drops > 0": "the value is 0", 'h0: echo <a & "b">?': None,
+        "h1: sh -c exit 3": "exit status 3", "h1: sh -c exit 3 (2)": "exit status 3"}
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_a_run_that_is_cut_short_leaves_no_passing_report(fabemu, how):
+    report = fabemu.folder / "job.xml"
+    report.write_text("an earlier run's")
+    apps = "apps=[{host: h0, run: [sh, -c, 'echo; exec sleep 600'], background: true}]"
+    run = fabemu.start("run", "star:hosts=2", "--set", apps, "--junit", report)
+    run.stdout.readline()
+    fabemu.status()
+    run.send_signal(how)
+    fabemu.finish(run, 130 if how == signal.SIGINT else -how)
+    assert cases(report)["runs to its end"] == "it was interrupted" if how == signal.SIGINT else not report.exists()
+
+
+def test_a_report_that_cannot_be_written_is_refused_before_the_run(fabemu):
+    assert "not a plain file" in fabemu("run", "star:hosts=2", "--junit", fabemu.folder, status=2).stderr
+    (fabemu.folder / "file").touch()
+    assert "--junit file/job.xml" in fabemu("run", "star:hosts=2", "--junit", "file/job.xml", status=2).stderr
