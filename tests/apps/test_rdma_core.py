@@ -1,0 +1,51 @@
+"""rdma-core's own test suite, as Debian ships it with python3-pyverbs."""
+import gzip
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from conftest import ROOT
+
+SHIPPED = Path("/usr/share/doc/rdma-core/tests")
+
+# Why a case may skip itself. docs/programs.md explains each.
+SKIPS = re.compile("XRCD|Device memory|dmabuf|CUDA|by root on Ethernet|Rereg MR|Advise MR|huge pages|Parent Domain"
+                   "|Importing a device|Extended CQ is not|skip RoCE test")
+
+# What Soft-RoCE does not pass.
+BEYOND = {"test_qpex.QpExTestCase.test_qp_ex_rc_atomic_write",
+          *(f"test_odp.OdpTestCase.test_odp_{case}" for case in [
+              "rc_traffic", "rc_atomic_cmp_and_swp", "rc_atomic_fetch_and_add", "rc_rdma_read", "rc_rdma_write",
+              "implicit_rc_traffic", "ud_traffic", "rc_srq_traffic"])}
+
+
+def run_suite(fabemu, mode):
+    if not (SHIPPED / "run_tests.py").exists():
+        pytest.skip(f"{SHIPPED} is missing; this system leaves out what packages put in /usr/share/doc")
+    suite = fabemu.folder / "tests"
+    suite.mkdir()
+    for file in SHIPPED.glob("*.py*"):
+        data = file.read_bytes()
+        (suite / file.name.removesuffix(".gz")).write_bytes(gzip.decompress(data) if file.suffix == ".gz" else data)
+    neutral = sorted(file.stem for file in suite.glob("test_*.py") if not re.search("mlx5|efa", file.name))
+    fabemu("up", "fat-tree:k=4", "--mode", mode)
+    fabemu.finish(fabemu.on("h15", "/usr/bin/python3", ROOT / "tests/apps/programs/run_suite.py", fabemu.folder,
+                            "outcomes.json", *neutral))
+    return json.loads((fabemu.folder / "outcomes.json").read_text())
+
+
+@pytest.mark.parametrize("mode", ["ib", "roce"])
+def test_no_vendor_neutral_case_fails_and_all_of_soft_roces_pass(fabemu, mode):
+    outcomes = run_suite(fabemu, mode)
+    assert not outcomes["failed"], "\n".join(outcomes["failed"].values())
+    assert {case: reason for case, reason in outcomes["skipped"].items() if not SKIPS.search(reason)} == {}
+    assert BEYOND <= set(outcomes["passed"])
+
+    if "FABEMU_CORPUS" not in os.environ:
+        pytest.skip("FABEMU_CORPUS is not set, so the cases were not compared with those that Soft-RoCE passes")
+    soft_roce = set(Path(os.environ["FABEMU_CORPUS"], "soft-roce/passing-tests.txt").read_text().split())
+    ethernet_only = {"test_addr.AHTest.test_create_ah_roce"}
+    assert soft_roce - set(outcomes["passed"]) == (ethernet_only if mode == "ib" else set())
