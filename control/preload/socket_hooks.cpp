@@ -26,6 +26,13 @@ int option(int fd, int level, int name) {
     return getsockopt(fd, level, name, &value, &size) == 0 ? value : 0;
 }
 
+/// A host's IPv6 runs over IPv4 too. Returns whether the socket was for IPv6 only.
+bool allow_ipv4(int fd, const SocketAddress& address) {
+    const int off = 0;
+    return address.get()->sa_family == AF_INET6 && option(fd, IPPROTO_IPV6, IPV6_V6ONLY) != 0 &&
+           setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) == 0;
+}
+
 /// So that the peer sees this host's address. Fails, harmlessly, on a socket that is bound already.
 void bind_source(int fd, SocketAddress like, uint32_t own) {
     const int error = errno;
@@ -40,6 +47,7 @@ bool map_destination(int fd, SocketAddress& address) {
     const auto loopback = to_loopback(address.ipv4().value_or(0));
     const auto own = own_loopback();
     if (!loopback || !own) return false;
+    allow_ipv4(fd, address);
     address.set_ipv4(*loopback);
     bind_source(fd, address, *own);
     return true;
@@ -125,9 +133,11 @@ FABEMU_HOOK int bind(int fd, const sockaddr* wanted, socklen_t size) noexcept {
     const auto own = ipv4 ? own_loopback() : std::nullopt;
     if (!own || (*ipv4 != INADDR_ANY && !is_fabric_address(*ipv4))) return FABEMU_NEXT(bind)(fd, wanted, size);
     if (*ipv4 != INADDR_ANY && to_loopback(*ipv4) != own) return fail(EADDRNOTAVAIL);
-    if (wanted->sa_family == AF_INET6 && option(fd, IPPROTO_IPV6, IPV6_V6ONLY) != 0) return fail(EADDRNOTAVAIL);
+    const bool was_ipv6_only = allow_ipv4(fd, address);
     address.set_ipv4(*own);
-    return FABEMU_NEXT(bind)(fd, address.get(), address.size());
+    const int result = FABEMU_NEXT(bind)(fd, address.get(), address.size());
+    // The families share their ports. A server that has the port for IPv4 takes this error to mean "no IPv6 here".
+    return result != 0 && errno == EADDRINUSE && was_ipv6_only ? fail(EADDRNOTAVAIL) : result;
 }
 
 FABEMU_HOOK int connect(int fd, const sockaddr* wanted, socklen_t size) {

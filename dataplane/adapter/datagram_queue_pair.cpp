@@ -4,6 +4,17 @@
 #include "dataplane/adapter/adapter.h"
 
 namespace fabemu {
+namespace {
+
+/// RoCEv2 has no SL, and ConnectX adapters report the kind of packet in its place: a bit for UDP, and 1 for IPv6 or 2
+/// for IPv4. UCX drops every IPv4 datagram that comes without it.
+Sl reported_sl(const wire::Headers& headers) {
+    constexpr Sl kUdp = 8;
+    if (headers.network == wire::Network::ipv4) return kUdp | 2;
+    return headers.network == wire::Network::ipv6 ? kUdp | 1 : headers.lrh.sl;
+}
+
+}  // namespace
 
 void DatagramQueuePair::prepare(SendWork& work) const {
     if (work.operation != wire::Operation::send || work.extra == wire::kInvalidate)
@@ -26,7 +37,7 @@ std::optional<Drop> DatagramQueuePair::receive(Packet& packet) {
     done.has_grh = headers.grh.has_value();
     done.source_qp = headers.deth.source;
     done.source_lid = headers.lrh.slid;
-    done.sl = headers.lrh.sl;
+    done.sl = reported_sl(headers);
     if (done.status == IBV_WC_SUCCESS) count_received(packet.payload_size);
     owner().complete_receive(done);
     if (done.status != IBV_WC_SUCCESS) fail();

@@ -67,8 +67,8 @@ def test_ip_and_sysfs_list_the_adapters(lab):
 
 
 def test_ipv6_addresses_lead_to_their_hosts_and_nowhere_else(lab):
-    server = lab.on("a", sys.executable, "-c", SOCKET + "s = socket.socket(socket.AF_INET6);"
-                    "s.bind(('fdfa:b000::1', 7000)); s.listen(); print(s.accept()[1][0])")
+    server = lab.on("a", sys.executable, "-c", SOCKET + "print(socket.create_server(('fdfa:b000::1', 7000), "
+                    "family=socket.AF_INET6).accept()[1][0])")  # a socket for IPv6 only
     code = ("print(socket.getaddrinfo('a', 0, socket.AF_INET6)[0][4][0], *(socket.socket(socket.AF_INET6).connect_ex("
             "(to, 7000)) for to in ('fdfa:b000::1', 'fdfa:b000::9', 'fdfa:b000::1:0:1', 'fe80::fa:b0ff:fe00:1')))")
     assert python(lab, code) == ["fdfa:b000::1 0 113 113 113"]  # EHOSTUNREACH is the hook's

@@ -1,0 +1,62 @@
+"""UCX, libfabric, qperf and Open MPI, between hosts in different pods."""
+import re
+import subprocess
+
+import pytest
+
+from conftest import BUILD, PATIENCE
+
+
+@pytest.fixture
+def lab(fabemu, mode):
+    fabemu("up", "fat-tree:k=4", "--mode", mode)
+    return fabemu
+
+
+def bytes_sent(lab, prefix):
+    """By the switches whose names start so. The counter is in words."""
+    return 4 * sum(port["PortXmitData"] for (node, _), port in lab.counters().items() if node.startswith(prefix))
+
+
+@pytest.mark.parametrize("transport, test", [("rc_verbs", "put_bw"), ("rc_verbs", "am_lat"), ("ud_verbs", "am_bw")])
+def test_ucx_perftest(lab, transport, test):
+    server = lab.on("h0", "ucx_perftest")
+    options = "-d", "emu0:1", "-x", transport, "-t", test, "-D", "bcopy", "-s", 1000, "-n", 200, "-w", 10
+    assert re.search(r"Final: +200 ", lab.finish(lab.on("h15", "ucx_perftest", "h0", *options)).stdout)
+    lab.finish(server)
+    assert bytes_sent(lab, "core") > 200 * 1000
+
+
+def test_qperf(lab, mode):
+    """It knows of GIDs only through rdma_cm, and so has only RC on RoCE."""
+    tests = ["rc_bw", "rc_rdma_read_bw", "rc_rdma_write_lat", "ver_rc_fetch_add"]
+    tests += ["uc_bw", "uc_rdma_write_lat", "ud_bw", "ud_lat"] if mode == "ib" else []
+    options = "--time", 1, "--timeout", 60, "--use_cm", int(mode == "roce")
+    lab.on("h0", "qperf")
+    output = lab.finish(lab.on("h15", "qperf", "h0", *options, *tests)).stdout
+    assert re.findall(r"^(\w+):\n +\w+ += +[\d.]*[1-9]", output, re.MULTILINE) == tests
+    assert bytes_sent(lab, "core") > 1_000_000
+
+
+@pytest.mark.parametrize("endpoint, provider", [("msg", "verbs"), ("rdm", "verbs;ofi_rxm"), ("dgram", "verbs")])
+def test_fi_pingpong(lab, endpoint, provider):
+    output = lab.pair("fi_pingpong", "-p", provider, "-e", endpoint, "-c", "-I", 100, "-S", 1024)
+    assert re.search(r"^1k +100 +=100 ", output, re.MULTILINE)
+    assert bytes_sent(lab, "core") > 2 * 100 * 1024
+
+
+def test_open_mpi_over_ucx(lab):
+    command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", "8", "--mca", "pml", "ucx", "--mca", "osc",
+               "ucx", "--mca", "opal_common_ucx_tls", "any", "--mca", "opal_common_ucx_devices", "any",
+               "-x", "UCX_TLS=rc_verbs,ud_verbs,self", "--timeout", str(PATIENCE - 10),
+               lab.program, "exec", "h{rank}", "--", BUILD / "tests" / "mpi_check"]
+    result = subprocess.run(command, env=lab.env, capture_output=True, text=True, timeout=PATIENCE)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert sorted(result.stdout.splitlines()) == [f"rank {rank} is right on h{rank}" for rank in range(8)]
+
+    # The all-to-all alone takes a block to each rank from seven others, four of them in the other pod.
+    block = 32768 * 8
+    towards = {port["peer"]: (port["node"], port["port"]) for port in lab.json("show", "ports")["ports"]}
+    counters = lab.counters()
+    assert all(4 * counters[towards[f"h{rank}"]]["PortXmitData"] > 7 * block for rank in range(8))
+    assert bytes_sent(lab, "core") > 8 * 4 * block
