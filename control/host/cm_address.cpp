@@ -101,6 +101,10 @@ bool CmAddress::is_loopback() const {
     return family == AF_INET ? gid[kIpv4.first_byte()] == IN_LOOPBACKNET : gid == loopback(family).gid;
 }
 
+bool CmAddress::is_scoped() const {
+    return family == AF_INET6 && is_link_local(gid);
+}
+
 // RFC 4391 puts a signature and the P_Key before the end of the IP address. The UDP port space has its own signatures.
 Gid CmAddress::group(bool ethernet, uint16_t space) const {
     constexpr uint32_t kAssignedPrefix = 0xFF10'A01B;  // of the GIDs that an administrator makes up, with any scope

@@ -21,6 +21,9 @@ struct CmAddress {
     [[nodiscard]] bool is_wildcard() const { return gid == wildcard(family).gid; }
     [[nodiscard]] bool is_loopback() const;
 
+    /// Whether it means something only with the interface that `scope` names.
+    [[nodiscard]] bool is_scoped() const;
+
     /// Neither the wildcard nor the loopback address belongs to an adapter.
     [[nodiscard]] bool is_any() const { return is_wildcard() || is_loopback(); }
 

@@ -242,10 +242,11 @@ void CmConnection::on_reply(const cm::Message& message, const cm::Reply& reply) 
     observer_(event_for(CmEventType::connect_response, reply.terms, message.modifier, reply.data));
 }
 
-// The DREP waits for the program, which must first stop its queue pair.
+// The DREP waits for the program, which must first stop its queue pair. A lost one is sent again even after time-wait,
+// which is shorter than the peer's patience.
 void CmConnection::on_disconnect_request(uint64_t transaction, const cm::DisconnectRequest& request) {
     const bool connected = is_any_of({State::reply_sent, State::established, State::disconnect_sent});
-    if (request.remote_qp != own_qp_ || (!connected && state_ != State::time_wait)) return;
+    if (request.remote_qp != own_qp_ || (!connected && !is_any_of({State::time_wait, State::idle}))) return;
     transaction_ = transaction;
     if (!connected) return send(cm::DisconnectReply{});
     enter(State::disconnect_received);

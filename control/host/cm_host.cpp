@@ -1,6 +1,7 @@
 // Addresses, ports, and the choice of a listener.
 #include "control/host/cm_host.h"
 
+#include "control/abi/interfaces.h"
 #include "control/host/cm_id.h"
 #include "control/host/system_error.h"
 #include "control/sm/route_controller.h"
@@ -27,6 +28,7 @@ bool takes(const CmHost::Binding& listener, const std::optional<cm::IpHeader>& h
 CmHost::CmHost(const Fabric& fabric, const Host& host) : fabric_(fabric) {
     for (const NodeIndex node : host.adapters) {
         interfaces_.emplace_back(fabric.adapter(node), station_of(fabric.graph()[node]),
+                                 abi::kFirstInterfaceIndex + interfaces_.size(),
                                  [this](CmAgent& agent, const CmAgent::Arrival& arrival) {
                                      for (Interface& interface : interfaces_) {
                                          if (&interface.agent == &agent) on_request(interface, arrival);
@@ -53,7 +55,11 @@ CmHost::Interface* CmHost::interface_at(const CmAddress& address) {
     return nullptr;
 }
 
-CmHost::Interface& CmHost::default_interface() {
+CmHost::Interface& CmHost::interface_towards(const CmAddress& destination) {
+    for (Interface& interface : interfaces_) {
+        if (destination.is_scoped() && destination.scope == interface.index) return interface;
+    }
+    if (Interface* own = interface_at(destination)) return *own;
     for (Interface& interface : interfaces_) {
         if (interface.adapter().port().settings().state == PortState::active) return interface;
     }

@@ -15,13 +15,14 @@ class CmId;
 class CmHost {
 public:
     struct Interface {
-        Interface(Adapter& adapter, Station its_station, CmAgent::RequestHandler on_request)
-            : agent(adapter, std::move(on_request)), station(its_station) {}
+        Interface(Adapter& adapter, Station its_station, uint32_t its_index, CmAgent::RequestHandler on_request)
+            : agent(adapter, std::move(on_request)), station(its_station), index(its_index) {}
 
         [[nodiscard]] Adapter& adapter() const { return agent.adapter(); }
 
         CmAgent agent;
         Station station;
+        uint32_t index;  ///< of its network interface
     };
 
     /// An id's hold on a port, with what decides who may share it.
@@ -43,8 +44,8 @@ public:
     /// Null if the address is not one of this host's.
     Interface* interface_at(const CmAddress& address);
 
-    /// The first whose port is active, or else the first.
-    Interface& default_interface();
+    /// The one that has the address or that its scope names; or else the first whose port is active, or the first.
+    Interface& interface_towards(const CmAddress& destination);
 
     /// The GID of the adapter that has an IP address, on any host. Empty if there is none.
     [[nodiscard]] std::optional<Gid> neighbour(const CmAddress& address) const;

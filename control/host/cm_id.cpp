@@ -103,6 +103,7 @@ CmEvent CmId::take_request(const CmId& listener, CmHost::Interface& interface, c
         own.family = header.ipv6 ? AF_INET6 : AF_INET;
         own.gid = header.destination;
         destination_ = {own.family, header.source, header.source_port};
+        if (own.is_scoped()) own.scope = destination_.scope = interface.index;
     }
 
     has_route_ = request != nullptr;

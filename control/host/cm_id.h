@@ -84,6 +84,7 @@ private:
     void set_alarm(Time timeout, std::function<void()> action);
 
     void find_destination(Time timeout);
+    void choose_source(CmHost::Interface& interface);
     void finish_address(int error);
     void finish_route(int error, const CmRoute& route);
     [[nodiscard]] CmRoute ethernet_route() const;

@@ -20,7 +20,7 @@ uint16_t space_of(const CmAddress& address, uint16_t own_space) {
 }
 
 void check_scope(const CmAddress& address) {
-    if (address.family == AF_INET6 && is_link_local(address.gid) && address.scope == 0) throw_errno(EINVAL);
+    if (address.is_scoped() && address.scope == 0) throw_errno(EINVAL);
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ void CmId::attach(CmHost::Interface& interface) {
 }
 
 void CmId::set_alarm(Time timeout, std::function<void()> action) {
-    Adapter& clock = binding_.interface != nullptr ? adapter() : host_.default_interface().adapter();
+    Adapter& clock = binding_.interface != nullptr ? adapter() : host_.interface_towards(destination_).adapter();
     alarm_.emplace(clock.services()).set(clock.now() + timeout, std::move(action));
 }
 
@@ -85,25 +85,24 @@ void CmId::find_destination(Time timeout) {
         if (!peer) return set_alarm(timeout, [this] { finish_address(ETIMEDOUT); });
     }
 
-    CmHost::Interface* interface = binding_.interface;
-    if (interface == nullptr) interface = host_.interface_at(destination_);
-    if (interface == nullptr) interface = &host_.default_interface();
-    CmAddress& own = binding_.address;
-    if (binding_.interface == nullptr) {
-        if (destination_.is_any()) {
-            own.gid = CmAddress::loopback(own.family).gid;
-        } else if (own.family == AF_INET) {
-            own.gid = ipv4_gid(interface->station);
-        } else if (own.family == AF_IB) {
-            own.gid = interface->adapter().gids().front().gid;
-        } else {
-            own.gid = is_link_local(wanted) ? link_local_gid(interface->station) : ipv6_gid(interface->station);
-            own.scope = destination_.scope;
-        }
-        attach(*interface);
-    }
+    if (binding_.interface == nullptr) choose_source(host_.interface_towards(destination_));
     route_.path.remote_gid = destination_.is_any() ? route_.path.local_gid : *peer;
     finish_address(0);
+}
+
+void CmId::choose_source(CmHost::Interface& interface) {
+    CmAddress& own = binding_.address;
+    if (destination_.is_any()) {
+        own.gid = CmAddress::loopback(own.family).gid;
+    } else if (destination_.is_scoped()) {
+        own.gid = link_local_gid(interface.station);
+        own.scope = interface.index;
+    } else if (own.is_ip()) {
+        own.gid = own.family == AF_INET ? ipv4_gid(interface.station) : ipv6_gid(interface.station);
+    } else {
+        own.gid = interface.adapter().gids().front().gid;
+    }
+    attach(interface);
 }
 
 void CmId::finish_address(int error) {

@@ -1,0 +1,130 @@
+"""Programs that connect through librdmacm, between hosts in different pods, in both modes."""
+import os
+import re
+import signal
+
+import pytest
+
+from conftest import BUILD, PATIENCE, tshark, until
+
+# How each client says that nobody listened yet.
+REFUSED = re.compile(r"REJECTED, error:? 8|Connection refused|UNREACHABLE, error: 1$|CM event .* 8$", re.MULTILINE)
+
+
+@pytest.fixture(params=["ib", "roce"])
+def mode(request):
+    return request.param
+
+
+@pytest.fixture
+def lab(fabemu, mode):
+    fabemu("up", "fat-tree:k=4", "--mode", mode)
+    return fabemu
+
+
+def client_output(lab, server, command):
+    """Runs a client on h15, again if it came before its server."""
+    def attempt():
+        client = lab.on("h15", *command.split())
+        out, err = client.communicate(timeout=PATIENCE)
+        if REFUSED.search(out + err) and server.poll() is None:
+            return None
+        assert client.returncode == 0, out + err
+        return [out]
+
+    return until(attempt, "the server listens")[0]
+
+
+def endless_pings(lab):
+    server = lab.on("h0", "rping", "-s")
+
+    def attempt():
+        client = lab.on("h15", "stdbuf", "-oL", "rping", "-c", "-a", "h0", "-v")
+        return client if "ping data" in client.stdout.readline() else None
+
+    return server, until(attempt, "the server listens")
+
+
+@pytest.mark.parametrize("server, client, expected", [
+    ("rping -s -C 5 -V", "rping -c -a h0 -C 5 -V -v", "rdma-ping-4"),
+    ("rping -s -a fdfa:b000::1 -C 5 -V", "rping -c -a fdfa:b000::1 -C 5 -V -v", "rdma-ping-4"),
+    ("ucmatose -c 4 -m", "ucmatose -s h0 -c 4 -m -t 96", "data transfers complete"),
+    ("udaddy", "udaddy -s h0", "data transfers complete"),
+    ("rdma_server", "rdma_client -s h0", "end 0"),
+    ("rstream -T v -C 10 -S 4096 -I 2", "rstream -s h0 -T v -C 10 -S 4096 -I 2", "160k"),
+    ("ib_write_bw -R -n 50", "ib_write_bw -R -n 50 h0", "65536 +50 "),
+    ("ib_send_lat -R -n 50 -e", "ib_send_lat -R -n 50 -e h0", "2 +50 "),
+    ("qperf", "qperf h0 -cm1 -t 1 rc_lat quit", "latency += "),
+], ids=["rping", "rping6", "ucmatose", "udaddy", "rdma_client", "rstream", "write_bw", "send_lat", "qperf"])
+def test_a_stock_client_and_server(lab, server, client, expected):
+    server = lab.on("h0", *server.split())
+    assert re.search(expected, client_output(lab, server, client))
+    lab.finish(server)
+
+
+def test_a_link_local_address_reaches_a_neighbour(fabemu):
+    fabemu("up", "star:hosts=16", "--mode", "roce", "--set", "roce.gid_table=connectx")
+    server = fabemu.on("h0", "rping", "-s", "-a", "::", "-C", "2")
+    assert "rdma-ping-1" in client_output(fabemu, server, "rping -c -a fe80::fa:b0ff:fe00:1%1000 -C 2 -v")
+    fabemu.finish(server)
+
+
+def test_mckey_reaches_two_receivers(lab):
+    receivers = [lab.on(host, "stdbuf", "-oL", "mckey", "-m", "239.1.2.3") for host in ("h0", "h6")]
+    for receiver in receivers:
+        assert any("joined" in line for line in receiver.stdout)
+    sender = lab.on("h15", "mckey", "-m", "239.1.2.3", "-s", "-o")
+    for program in (sender, *receivers):
+        assert "data transfers complete" in lab.finish(program).stdout
+
+
+def test_the_promises_of_the_rdma_cm_manual(fabemu, mode):
+    fabemu("up", "star:hosts=1", "--mode", mode,
+           "--set", "topology={switches: [s], hosts: [both], links: [[both, s], [both, s]]}")
+    assert "PASSED" in fabemu.finish(fabemu.on("both", BUILD / "tests" / "cm_semantics")).stdout
+
+
+def test_tshark_reads_the_exchange(lab):
+    capture = lab.start("capture", "leaf0", "h0", "-w", "h0.pcap")
+    assert "Capturing" in capture.stderr.readline()
+    assert "REJECTED, error 8" in lab.finish(lab.on("h15", "rping", "-c", "-a", "h0"), status=255).stderr
+    for server, client in ("rping -s -C 1", "rping -c -a h0 -C 1"), ("udaddy", "udaddy -s h0"):
+        program = lab.on("h0", *server.split())
+        client_output(lab, program, client)
+        lab.finish(program)
+    capture.send_signal(signal.SIGINT)
+    lab.finish(capture)
+
+    fields = ["mad.attributeid", "cm.rej.reason", "cm.req.serviceid.dport", "cm.req.ip_cm.sip4", "cm.req.ip_cm.dip4",
+              "cm.req.localqpn", "cm.rep.localqpn", "cm.rep.startpsn", "bth.destqp", "bth.psn", "bth.opcode"]
+    rows = tshark(lab.folder / "h0.pcap", "infiniband.mad.mgmtclass == 7 || infiniband.bth.opcode == 4",
+                  "_ws.malformed", *(f"infiniband.{field}" for field in fields))
+    assert not any(row[0] for row in rows)
+    packets = [dict(zip(fields, row[1:])) for row in rows]
+    by_kind = {int(packet["mad.attributeid"] or "0", 0): packet for packet in reversed(packets)}
+    assert set(by_kind) >= {0x10, 0x12, 0x13, 0x14, 0x15, 0x17, 0x18}
+    request, rejection, reply, first_send = by_kind[0x10], by_kind[0x12], by_kind[0x13], by_kind[0]
+    assert int(rejection["cm.rej.reason"], 0) == 8
+    assert int(request["cm.req.serviceid.dport"], 0) == 7174
+    assert (request["cm.req.ip_cm.sip4"], request["cm.req.ip_cm.dip4"]) == ("198.18.0.16", "198.18.0.1")
+    assert int(first_send["bth.destqp"], 0) == int(reply["cm.rep.localqpn"], 0)
+    assert int(first_send["bth.psn"], 0) == int(reply["cm.rep.startpsn"], 0)
+
+
+def test_a_killed_client_disconnects_and_leaves_nothing_behind(lab):
+    descriptors = f"/proc/{lab.status()['pid']}/fd"
+    at_rest = len(os.listdir(descriptors))
+    for _ in range(3):  # the port is free again each time
+        server, client = endless_pings(lab)
+        client.kill()
+        assert "DISCONNECT EVENT" in server.stderr.readline()
+        server.kill()
+        until(lambda: len(os.listdir(descriptors)) <= at_rest, "the descriptors are closed")
+
+
+def test_when_the_lab_dies_a_wait_for_an_event_fails(fabemu):
+    fabemu("up", "star:hosts=2")
+    server = fabemu.on("h0", "stdbuf", "-oL", "rping", "-s", "-d")
+    assert any("rdma_listen" in line for line in server.stdout)
+    os.kill(fabemu.status()["pid"], signal.SIGKILL)
+    assert "Input/output error" in fabemu.finish(server, status=255).stderr
