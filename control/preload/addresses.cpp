@@ -15,6 +15,8 @@
 namespace fabemu::preload {
 namespace {
 
+constexpr uint32_t kTwinBit = abi::kBlockSize / 2;
+
 std::span<const abi::AddressRecord> table;
 std::optional<uint32_t> own;
 pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -45,6 +47,13 @@ const abi::AddressRecord* record_at(uint32_t offset) {
     return offset != 0 && offset < table.size() ? &table[offset] : nullptr;
 }
 
+std::optional<uint32_t> to_fabric(uint32_t loopback_address) {
+    const uint32_t offset = loopback_address % abi::kBlockSize;
+    const abi::AddressRecord* record = record_at(offset);
+    return record != nullptr && record->loopback == loopback_address ? std::optional(abi::kFabricBlock + offset)
+                                                                     : std::nullopt;
+}
+
 }  // namespace
 
 bool is_fabric_address(uint32_t address) {
@@ -67,13 +76,6 @@ std::optional<uint32_t> to_loopback(uint32_t fabric_address) {
     return record != nullptr ? std::optional(record->loopback) : std::nullopt;
 }
 
-std::optional<uint32_t> to_fabric(uint32_t loopback_address) {
-    const uint32_t offset = loopback_address % abi::kBlockSize;
-    const abi::AddressRecord* record = record_at(offset);
-    return record != nullptr && record->loopback == loopback_address ? std::optional(abi::kFabricBlock + offset)
-                                                                     : std::nullopt;
-}
-
 std::optional<uint32_t> own_loopback() {
     pthread_once(&once, map_table);
     return own;
@@ -93,6 +95,10 @@ in6_addr to_ipv6(uint32_t fabric_address) {
     six.s6_addr32[0] = htonl(abi::kIpv6Prefix >> 32);
     six.s6_addr32[3] = htonl(fabric_address - abi::kFabricBlock);
     return six;
+}
+
+uint32_t ipv6_twin(uint32_t loopback_address) {
+    return table.size() <= kTwinBit ? loopback_address | kTwinBit : loopback_address;
 }
 
 SocketAddress::SocketAddress(const sockaddr* address, socklen_t size)
@@ -128,6 +134,23 @@ void SocketAddress::set_ipv4(uint32_t address) {
         six.s6_addr32[2] = htonl(0xFFFF);
         six.s6_addr32[3] = htonl(address);
     }
+}
+
+bool SocketAddress::is_ipv6() const {
+    return storage_.ss_family == AF_INET6 &&
+           !IN6_IS_ADDR_V4MAPPED(&reinterpret_cast<const sockaddr_in6&>(storage_).sin6_addr);
+}
+
+bool SocketAddress::show_as_fabric() {
+    const auto real = ipv4();
+    if (!real) return false;
+    const auto plain = to_fabric(*real);
+    const auto fabric = plain ? plain : to_fabric(*real & ~kTwinBit);
+    if (!fabric) return false;
+    set_ipv4(*fabric);
+    if (!plain && storage_.ss_family == AF_INET6)
+        reinterpret_cast<sockaddr_in6&>(storage_).sin6_addr = to_ipv6(*fabric);
+    return true;
 }
 
 // It is in the same place in both families.

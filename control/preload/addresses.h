@@ -16,12 +16,15 @@ bool is_fabric_address(uint32_t address);
 std::optional<uint32_t> address_of_host(const char* name);
 const char* host_at(uint32_t fabric_address);
 std::optional<uint32_t> to_loopback(uint32_t fabric_address);
-std::optional<uint32_t> to_fabric(uint32_t loopback_address);
 std::optional<uint32_t> own_loopback();
 std::optional<uint32_t> own_address(unsigned adapter);
 
 /// The IPv6 address of the same adapter.
 in6_addr to_ipv6(uint32_t fabric_address);
+
+/// TCP over IPv6 runs on a second loopback address of each host, which tells the families and their ports apart.
+/// A lab that needs more than half of its block has no room for those, and this is then the same address.
+uint32_t ipv6_twin(uint32_t loopback_address);
 
 /// A copy of a socket address, with access to the IPv4 address in it, also when that is mapped into IPv6.
 class SocketAddress {
@@ -31,6 +34,10 @@ public:
     /// The IPv6 wildcard counts as the IPv4 one, and an adapter's IPv6 address as its IPv4 one.
     [[nodiscard]] std::optional<uint32_t> ipv4() const;
     void set_ipv4(uint32_t address);
+    /// Whether it is IPv6, and not a mapped IPv4 address.
+    [[nodiscard]] bool is_ipv6() const;
+    /// Turns a host's loopback address into the one that programs know it by. False for any other.
+    bool show_as_fabric();
     [[nodiscard]] uint16_t port() const;
     void clear_port();
 

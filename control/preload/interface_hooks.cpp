@@ -114,11 +114,11 @@ FABEMU_HOOK int getifaddrs(ifaddrs** list) noexcept {
     const unsigned count = interface_count();
     auto* entry = static_cast<Entry*>(std::calloc(count * kFamilies.size(), sizeof(Entry)));
     if (entry == nullptr) return -1;
+    *list = &entry->head;
     for (const int family : kFamilies) {
         for (unsigned place = 0; place < count; ++place, ++entry) {
             describe(*interface_at(place), family, *entry);
-            *list = &entry->head;
-            list = &entry->head.ifa_next;
+            if (family != kFamilies.back() || place + 1 < count) entry->head.ifa_next = &entry[1].head;
         }
     }
     return 0;
@@ -146,7 +146,7 @@ FABEMU_HOOK struct if_nameindex* if_nameindex() noexcept {
         const Interface interface = *interface_at(place);
         list[place] = {interface.index, strdup(interface.name.data())};
         if (list[place].if_name == nullptr) {
-            if_freenameindex(list);
+            if_freenameindex(list);  // NOLINT(clang-analyzer-unix.MismatchedDeallocator): it calls free
             return nullptr;
         }
     }

@@ -69,7 +69,7 @@ bool copy_name(const char* name, char* into, size_t room) {
 FABEMU_HOOK int getaddrinfo(const char* name, const char* service, const addrinfo* hints, addrinfo** found) {
     addrinfo wanted = hints != nullptr ? *hints : addrinfo{};
     const LabHost host(name, wanted.ai_family);
-    // A server may bind every address that it is given, and a host's sockets have only one between them.
+    // A server may bind every address that it is given, and not every socket can have one of each family.
     if (name == nullptr && (wanted.ai_flags & AI_PASSIVE) != 0 && wanted.ai_family == AF_UNSPEC &&
         identity() != nullptr) {
         wanted.ai_family = AF_INET;

@@ -33,6 +33,10 @@ bool allow_ipv4(int fd, const SocketAddress& address) {
            setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) == 0;
 }
 
+bool is_tcp_over_ipv6(int fd, const SocketAddress& address) {
+    return address.is_ipv6() && option(fd, SOL_SOCKET, SO_TYPE) == SOCK_STREAM;
+}
+
 /// So that the peer sees this host's address. Fails, harmlessly, on a socket that is bound already.
 void bind_source(int fd, SocketAddress like, uint32_t own) {
     const int error = errno;
@@ -48,8 +52,8 @@ bool map_destination(int fd, SocketAddress& address) {
     const auto own = own_loopback();
     if (!loopback || !own) return false;
     allow_ipv4(fd, address);
+    bind_source(fd, address, is_tcp_over_ipv6(fd, address) ? ipv6_twin(*own) : *own);
     address.set_ipv4(*loopback);
-    bind_source(fd, address, *own);
     return true;
 }
 
@@ -93,11 +97,14 @@ int connect_now(int fd, const SocketAddress& address) {
     return FABEMU_NEXT(connect)(fd, address.get(), address.size());
 }
 
-/// A client may start before its server.
-int connect_patiently(int fd, const SocketAddress& address) {
+/// A client may start before its server. Over IPv6 that may be one for IPv6 alone, or for both families.
+int connect_patiently(int fd, const SocketAddress& address, bool over_ipv6) {
+    SocketAddress twin = address;
+    twin.set_ipv4(ipv6_twin(*address.ipv4()));
     const auto deadline = std::chrono::steady_clock::now() + kConnectPatience;
     for (;;) {
-        const int result = connect_now(fd, address);
+        int result = connect_now(fd, over_ipv6 ? twin : address);
+        if (result != 0 && errno == ECONNREFUSED && over_ipv6) result = connect_now(fd, address);
         if (result == 0 || errno != ECONNREFUSED || std::chrono::steady_clock::now() >= deadline) return result;
         if (poll(nullptr, 0, kConnectPauseMs) < 0) return fail(ECONNREFUSED);  // a signal ends the wait
     }
@@ -109,10 +116,7 @@ auto show_fabric_address(sockaddr* address, socklen_t* size, Call call) {
     const auto result = call();
     if (result < 0 || room == 0) return result;
     SocketAddress seen(address, std::min(room, *size));
-    if (const auto real = seen.ipv4(); real && to_fabric(*real)) {
-        seen.set_ipv4(*to_fabric(*real));
-        std::memcpy(address, seen.get(), seen.size());
-    }
+    if (seen.show_as_fabric()) std::memcpy(address, seen.get(), seen.size());
     return result;
 }
 
@@ -129,21 +133,35 @@ FABEMU_HOOK int socket(int domain, int type, int protocol) noexcept {
 // The wildcard means this host's address, so two hosts can listen on the same port.
 FABEMU_HOOK int bind(int fd, const sockaddr* wanted, socklen_t size) noexcept {
     SocketAddress address(wanted, size);
+    // Linux takes an address without a family for IPv4's wildcard, and Open MPI relies on that.
+    if (sockaddr_in any{}; address.size() >= sizeof any && address.get()->sa_family == AF_UNSPEC &&
+                           option(fd, SOL_SOCKET, SO_DOMAIN) == AF_INET) {
+        std::memcpy(&any, wanted, sizeof any);
+        any.sin_family = AF_INET;
+        if (any.sin_addr.s_addr == INADDR_ANY) address = {reinterpret_cast<const sockaddr*>(&any), sizeof any};
+    }
     const auto ipv4 = address.ipv4();
     const auto own = ipv4 ? own_loopback() : std::nullopt;
     if (!own || (*ipv4 != INADDR_ANY && !is_fabric_address(*ipv4))) return FABEMU_NEXT(bind)(fd, wanted, size);
     if (*ipv4 != INADDR_ANY && to_loopback(*ipv4) != own) return fail(EADDRNOTAVAIL);
     const bool was_ipv6_only = allow_ipv4(fd, address);
+    const bool for_both = *ipv4 == INADDR_ANY && !was_ipv6_only;
+    if (!for_both && is_tcp_over_ipv6(fd, address)) {
+        address.set_ipv4(ipv6_twin(*own));
+        return FABEMU_NEXT(bind)(fd, address.get(), address.size());
+    }
     address.set_ipv4(*own);
     const int result = FABEMU_NEXT(bind)(fd, address.get(), address.size());
-    // The families share their ports. A server that has the port for IPv4 takes this error to mean "no IPv6 here".
+    // In UDP the families share their ports. A server that has one for IPv4 takes this error to mean "no IPv6".
     return result != 0 && errno == EADDRINUSE && was_ipv6_only ? fail(EADDRNOTAVAIL) : result;
 }
 
 FABEMU_HOOK int connect(int fd, const sockaddr* wanted, socklen_t size) {
     SocketAddress address(wanted, size);
-    if (is_in_fabric(address))
-        return map_destination(fd, address) ? connect_patiently(fd, address) : fail(EHOSTUNREACH);
+    if (is_in_fabric(address)) {
+        const bool over_ipv6 = is_tcp_over_ipv6(fd, address);
+        return map_destination(fd, address) ? connect_patiently(fd, address, over_ipv6) : fail(EHOSTUNREACH);
+    }
 
     // "localhost" is this host if it listens there, and otherwise the machine, where launchers such as mpirun listen.
     const auto ipv4 = address.ipv4();

@@ -72,7 +72,21 @@ def test_ipv6_addresses_lead_to_their_hosts_and_nowhere_else(lab):
     code = ("print(socket.getaddrinfo('a', 0, socket.AF_INET6)[0][4][0], *(socket.socket(socket.AF_INET6).connect_ex("
             "(to, 7000)) for to in ('fdfa:b000::1', 'fdfa:b000::9', 'fdfa:b000::1:0:1', 'fe80::fa:b0ff:fe00:1')))")
     assert python(lab, code) == ["fdfa:b000::1 0 113 113 113"]  # EHOSTUNREACH is the hook's
-    assert lab.finish(server).stdout == "::ffff:198.18.0.2\n"
+    assert lab.finish(server).stdout == "fdfa:b000::2\n"
+
+
+def test_each_family_has_its_own_tcp_ports(lab):
+    code = """
+servers = {"198.18.0.2": socket.create_server(("", 7000)),
+           "fdfa:b000::2": socket.create_server(("", 7000), family=socket.AF_INET6)}
+for address, server in servers.items():
+    with socket.create_connection((address, 7000)) as client:
+        print(client.getpeername()[0], server.accept()[1][0])
+both = socket.create_server(("", 7001), family=socket.AF_INET6, dualstack_ipv6=True)
+with socket.create_connection(("fdfa:b000::2", 7001)):
+    print(both.accept()[1][0])
+"""
+    assert python(lab, code) == ["198.18.0.2 198.18.0.2", "fdfa:b000::2 fdfa:b000::2", "fdfa:b000::2"]
 
 
 def test_a_datagram_to_localhost_finds_the_host_or_else_the_machine(lab):

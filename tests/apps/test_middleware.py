@@ -28,7 +28,7 @@ def test_ucx_perftest(lab, transport, test):
 
 
 def test_qperf(lab, mode):
-    """It knows of GIDs only through rdma_cm, and so has only RC on RoCE."""
+    """It knows of GIDs only through rdma_cm, which it uses only for RC."""
     tests = ["rc_bw", "rc_rdma_read_bw", "rc_rdma_write_lat", "ver_rc_fetch_add"]
     tests += ["uc_bw", "uc_rdma_write_lat", "ud_bw", "ud_lat"] if mode == "ib" else []
     options = "--time", 1, "--timeout", 60, "--use_cm", int(mode == "roce")
@@ -45,14 +45,23 @@ def test_fi_pingpong(lab, endpoint, provider):
     assert bytes_sent(lab, "core") > 2 * 100 * 1024
 
 
-def test_open_mpi_over_ucx(lab):
-    command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", "8", "--mca", "pml", "ucx", "--mca", "osc",
-               "ucx", "--mca", "opal_common_ucx_tls", "any", "--mca", "opal_common_ucx_devices", "any",
-               "-x", "UCX_TLS=rc_verbs,ud_verbs,self", "--timeout", str(PATIENCE - 10),
-               lab.program, "exec", "h{rank}", "--", BUILD / "tests" / "mpi_check"]
+def mpirun(lab, ranks, *options):
+    command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--timeout", str(PATIENCE - 10), "-np", str(ranks),
+               *options, lab.program, "exec", "h{rank}", "--", BUILD / "tests" / "mpi_check"]
     result = subprocess.run(command, env=lab.env, capture_output=True, text=True, timeout=PATIENCE)
     assert (result.returncode, result.stderr) == (0, "")
-    assert sorted(result.stdout.splitlines()) == [f"rank {rank} is right on h{rank}" for rank in range(8)]
+    assert sorted(result.stdout.splitlines()) == [f"rank {rank} is right on h{rank}" for rank in range(ranks)]
+
+
+def test_open_mpi_over_tcp_finds_the_hosts_and_stays_off_the_fabric(lab):
+    before = bytes_sent(lab, "leaf")
+    mpirun(lab, 2, *"--mca pml ob1 --mca btl tcp,self --mca osc pt2pt".split())
+    assert bytes_sent(lab, "leaf") == before
+
+
+def test_open_mpi_over_ucx(lab):
+    mpirun(lab, 8, *"--mca pml ucx --mca osc ucx --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any "
+                    "-x UCX_TLS=rc_verbs,ud_verbs,self".split())
 
     # The all-to-all alone takes a block to each rank from seven others, four of them in the other pod.
     block = 32768 * 8

@@ -270,8 +270,7 @@ void kill_cycles(int cycles, bool connected) {
         for (const int i : {0, 1}) children[i] = in_child([&] { peer(i, 1, link[i], link[i], work); });
         close(ready[1]);
         if (connected || cycle == 0) {
-            char byte = 0;
-            require(read(ready[0], &byte, 1) == 1 && read(ready[0], &byte, 1) == 1, "they did not connect");
+            for (char byte : {'a', 'b'}) require(read(ready[0], &byte, 1) == 1, "they did not connect");
             start_up = std::chrono::steady_clock::now() - started;
         }
         std::this_thread::sleep_for((connected ? std::chrono::microseconds(500) : start_up) * (random() % 100) / 100);
