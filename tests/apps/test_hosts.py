@@ -100,7 +100,7 @@ def test_addresses_that_are_not_the_hosts_are_refused(lab):
 
 def test_sysfs_can_be_browsed_with_ordinary_tools(lab):
     script = ("ls /sys/class/infiniband; cat /sys/class/infiniband/*/ports/1/rate;"
-              "stat -c '%F %t:%T' /dev/infiniband/*; cd /sys/class/infiniband/emu0 && cat node_desc")
+              "stat -c '%F %t:%T' /dev/infiniband/uverbs*; cd /sys/class/infiniband/emu0 && cat node_desc")
     assert lab.finish(lab.on("h3", "sh", "-c", script)).stdout.splitlines() == [
         "emu0", "400 Gb/sec (4X NDR)", "character special file e7:c0", "h3 emu0"]
     assert "Base lid: 4" in lab.finish(lab.on("h3", "ibstat")).stdout
