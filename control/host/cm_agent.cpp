@@ -8,6 +8,16 @@
 namespace fabemu {
 
 namespace cm = wire::cm;
+namespace {
+
+bool says_nobody_listens(const cm::Message& message) {
+    const auto* reject = message.as<cm::Reject>();
+    const auto* lookup = message.as<cm::LookupReply>();
+    return (reject != nullptr && reject->reason == cm::Reason::invalid_service_id) ||
+           (lookup != nullptr && lookup->status == cm::LookupStatus::unsupported);
+}
+
+}  // namespace
 
 CmAgent::CmAgent(Adapter& adapter, RequestHandler on_request) : adapter_(adapter), on_request_(std::move(on_request)) {
     adapter_.services().set_agent(UMAD_CLASS_CM, [this](const GeneralServices::Received& received) {
@@ -68,6 +78,7 @@ void CmAgent::receive(const Arrival& arrival) {
     if (exchange != nullptr && !exchange->is_with(message.sender_id)) exchange = nullptr;
 
     if (exchange != nullptr) {
+        if (says_nobody_listens(message) && exchange->asks_again()) return;
         const auto* reply = message.as<cm::Reply>();
         const bool first_reply = reply != nullptr && exchange->awaits_first_answer();
         if (!first_reply || !refuse_if_stale(arrival, reply->terms)) exchange->receive(message);

@@ -46,6 +46,19 @@ void CmExchange::await_answer(Time wait) {
     });
 }
 
+bool CmExchange::asks_again() {
+    constexpr Time kPatience = 5s;
+    const Time now = agent_.adapter().now();
+    first_refused_ = std::min(first_refused_, now);
+    const Time waited = now - first_refused_;
+    if (!awaits_first_answer() || waited >= kPatience) return false;
+    alarm_.set(std::min(now + std::clamp<Time>(waited, 10ms, 250ms), first_refused_ + kPatience), [this] {
+        agent_.send(peer_, *repeated_);
+        await_answer(patience_);
+    });
+    return true;
+}
+
 void CmExchange::stop_repeating() {
     repeated_.reset();
     alarm_.cancel();

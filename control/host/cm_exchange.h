@@ -35,6 +35,9 @@ public:
     virtual void receive(const wire::cm::Message& message) = 0;
     virtual void on_stale() {}
     [[nodiscard]] bool awaits_first_answer() const { return peer_id_ == 0 && repeated_; }
+
+    /// Nobody listens yet. A client may start before its server, so it asks again, until that has gone on too long.
+    bool asks_again();
     [[nodiscard]] bool is_with(uint32_t sender_id) const { return peer_id_ == 0 || peer_id_ == sender_id; }
 
 protected:
@@ -70,6 +73,7 @@ private:
     std::vector<CmAgent::PeerKey> claims_;
     std::optional<wire::cm::Message> repeated_;
     uint8_t retries_left_ = 0;
+    Time first_refused_ = kNever;
 };
 
 }  // namespace fabemu

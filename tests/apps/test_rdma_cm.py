@@ -5,10 +5,7 @@ import signal
 
 import pytest
 
-from conftest import BUILD, PATIENCE, tshark, until
-
-# How each client says that nobody listened yet.
-REFUSED = re.compile(r"REJECTED, error:? 8|Connection refused|UNREACHABLE, error: 1$|CM event .* 8$", re.MULTILINE)
+from conftest import BUILD, tshark, until
 
 
 @pytest.fixture(params=["ib", "roce"])
@@ -22,27 +19,15 @@ def lab(fabemu, mode):
     return fabemu
 
 
-def client_output(lab, server, command):
-    """Runs a client on h15, again if it came before its server."""
-    def attempt():
-        client = lab.on("h15", *command.split())
-        out, err = client.communicate(timeout=PATIENCE)
-        if REFUSED.search(out + err) and server.poll() is None:
-            return None
-        assert client.returncode == 0, out + err
-        return [out]
-
-    return until(attempt, "the server listens")[0]
+def client_output(lab, command):
+    return lab.finish(lab.on("h15", *command.split())).stdout
 
 
 def endless_pings(lab):
     server = lab.on("h0", "rping", "-s")
-
-    def attempt():
-        client = lab.on("h15", "stdbuf", "-oL", "rping", "-c", "-a", "h0", "-v")
-        return client if "ping data" in client.stdout.readline() else None
-
-    return server, until(attempt, "the server listens")
+    client = lab.on("h15", "stdbuf", "-oL", "rping", "-c", "-a", "h0", "-v")
+    assert "ping data" in client.stdout.readline()
+    return server, client
 
 
 @pytest.mark.parametrize("server, client, expected", [
@@ -58,14 +43,14 @@ def endless_pings(lab):
 ], ids=["rping", "rping6", "ucmatose", "udaddy", "rdma_client", "rstream", "write_bw", "send_lat", "qperf"])
 def test_a_stock_client_and_server(lab, server, client, expected):
     server = lab.on("h0", *server.split())
-    assert re.search(expected, client_output(lab, server, client))
+    assert re.search(expected, client_output(lab, client))
     lab.finish(server)
 
 
 def test_a_link_local_address_reaches_a_neighbour(fabemu):
     fabemu("up", "star:hosts=16", "--mode", "roce", "--set", "roce.gid_table=connectx")
     server = fabemu.on("h0", "rping", "-s", "-a", "::", "-C", "2")
-    assert "rdma-ping-1" in client_output(fabemu, server, "rping -c -a fe80::fa:b0ff:fe00:1%1000 -C 2 -v")
+    assert "rdma-ping-1" in client_output(fabemu, "rping -c -a fe80::fa:b0ff:fe00:1%1000 -C 2 -v")
     fabemu.finish(server)
 
 
@@ -90,7 +75,7 @@ def test_tshark_reads_the_exchange(lab):
     assert "REJECTED, error 8" in lab.finish(lab.on("h15", "rping", "-c", "-a", "h0"), status=255).stderr
     for server, client in ("rping -s -C 1", "rping -c -a h0 -C 1"), ("udaddy", "udaddy -s h0"):
         program = lab.on("h0", *server.split())
-        client_output(lab, program, client)
+        client_output(lab, client)
         lab.finish(program)
     capture.send_signal(signal.SIGINT)
     lab.finish(capture)

@@ -242,11 +242,22 @@ TEST_P(Cm, ASlowListenerAsksForTime) {
     take(server, Type::established);
 }
 
-TEST_P(Cm, WithNobodyListeningTheServiceIdIsInvalid) {
+TEST_P(Cm, WithNobodyListeningForFiveSecondsTheServiceIdIsInvalid) {
     request();
+    EXPECT_NEAR(in_microseconds(run(10s, &client)), 5e6, 2e3);
     EXPECT_THAT(client.events(), ElementsAre(Is(Type::rejected, 8)));
     request(offer_of(kClientQp), RDMA_PS_UDP);
+    run(10s, &client);
     EXPECT_THAT(client.events(), ElementsAre(Is(Type::unreachable, 1)));
+}
+
+TEST_P(Cm, AClientMayStartBeforeItsServer) {
+    request();
+    run(4s);
+    listen();
+    reply();
+    confirm();
+    take(server, Type::established);
 }
 
 TEST_P(Cm, AFullBacklogDropsARequestUntilThereIsRoom) {
