@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <fstream>
 
 #include "control/cli/interrupt.h"
 #include "control/cli/junit.h"
@@ -24,6 +25,9 @@ void prepare_junit(const std::filesystem::path& file) {
         throw InputError("--junit {}: {}", file.string(), error ? error.message() : std::strerror(errno));
     if (const auto status = fs::symlink_status(file); fs::exists(status) && !fs::is_regular_file(status))
         throw InputError("--junit {}: that exists, and is not a plain file", file.string());
+    char first = '<';
+    std::ifstream(file) >> first;
+    if (first != '<') throw InputError("--junit {}: that exists, and is not an XML report", file.string());
     fs::remove(file);
 }
 

@@ -31,7 +31,8 @@ void CmChannel::execute(CmCommand& command) {
 }
 
 void CmChannel::post(Unread event) {
-    events_.push_back(std::move(event));
+    const auto place = events_.insert(events_.end(), std::move(event));
+    events_by_id_.emplace(place->about, place);
     balance_tokens();
 }
 
@@ -55,11 +56,12 @@ CmId& CmChannel::adopt(std::unique_ptr<CmId> id) {
     return *place;
 }
 
-std::deque<CmChannel::Unread> CmChannel::take_events(const CmId& id, uint32_t group) {
-    std::deque<Unread> taken;
-    for (Unread& unread : std::exchange(events_, {})) {
-        const bool matches = unread.about == &id && (group == 0 || unread.group == group);
-        (matches ? taken : events_).push_back(std::move(unread));
+std::list<CmChannel::Unread> CmChannel::take_events(const CmId& id, uint32_t group) {
+    std::list<Unread> taken;
+    for (auto [at, end] = events_by_id_.equal_range(&id); at != end;) {
+        const bool matches = group == 0 || at->second->group == group;
+        if (matches) taken.splice(taken.end(), events_, at->second);
+        at = matches ? events_by_id_.erase(at) : std::next(at);
     }
     return taken;
 }
@@ -90,7 +92,7 @@ void CmChannel::migrate_id(CmCommand& command) {
     const CmId& id = old.id_at(request.id);
     command.respond(rdma_ucm_migrate_resp{id.name.events_read});
     if (&old == this) return;
-    for (Unread& unread : old.take_events(id)) events_.push_back(std::move(unread));
+    for (Unread& unread : old.take_events(id)) post(std::move(unread));
     adopt(std::move(old.ids_.extract(request.id).mapped()));
     command.reply.spare_tokens_of_other = old.balance_tokens();
 }
@@ -99,6 +101,7 @@ void CmChannel::get_event(CmCommand& command) {
     (void)command.request_with_response<rdma_ucm_get_event>(offsetof(CmEvent, reserved));
     if (events_.empty()) throw_errno(EAGAIN);
     Unread unread = std::move(events_.front());
+    events_by_id_.erase(events_by_id_.lower_bound(unread.about));
     events_.pop_front();
     CmId::Name* name = &unread.about->name;
     ++name->events_read;

@@ -2,7 +2,7 @@
 // Destroying it rejects or disconnects them all.
 #pragma once
 
-#include <deque>
+#include <list>
 
 #include "control/host/cm_command.h"
 #include "control/host/cm_id.h"
@@ -35,7 +35,7 @@ private:
     void dispatch(CmCommand& command);
     [[nodiscard]] CmId& id_at(uint32_t number) const;
     CmId& adopt(std::unique_ptr<CmId> id);
-    std::deque<Unread> take_events(const CmId& id, uint32_t group = 0);
+    std::list<Unread> take_events(const CmId& id, uint32_t group = 0);
 
     /// Sends the tokens that are missing, and returns how many are too many.
     uint32_t balance_tokens();
@@ -61,7 +61,8 @@ private:
     std::function<void()> send_token_;
     size_t tokens_ = 0;
     std::map<uint32_t, std::unique_ptr<CmId>> ids_;
-    std::deque<Unread> events_;
+    std::list<Unread> events_;
+    std::multimap<const CmId*, std::list<Unread>::iterator> events_by_id_;  // in their order, for each id
 };
 
 }  // namespace fabemu

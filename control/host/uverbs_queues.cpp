@@ -115,6 +115,8 @@ void UverbsDevice::query_qp(UverbsCommand& command) {
 
 void UverbsDevice::modify_qp(UverbsCommand& command) {
     const auto request = command.request<ib_uverbs_modify_qp>();
+    // Such keys, QP1's among them, are for privileged programs.
+    if ((request.attr_mask & IBV_QP_QKEY) != 0 && (request.qkey & kControlledQkey) != 0) throw_errno(EPERM);
     ibv_qp_attr attributes = to_verbs(request);
     apply_route(adapter_, attributes.ah_attr);
     if (const int error = queue_pairs_.at(request.qp_handle)->modify(attributes, request.attr_mask)) throw_errno(error);

@@ -62,11 +62,20 @@ int ask(int fd, Bytes command, int other = -1) {
 
 // A receive meets O_NONBLOCK, signals with and without SA_RESTART, and cancellation as the kernel's own wait does.
 int ask_for_event(int fd, Bytes command) {
+    const bool waits = (syscall(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) == 0;
     for (;;) {
-        const int error = ask(fd, command);
-        if (error != EAGAIN) return error;
-        if (uint32_t token = 0; recv(fd, &token, sizeof token, MSG_PEEK) < 0 && errno != ECONNRESET) return errno;
-        if (OpenFile::of(fd) == nullptr) return EBADF;  // another thread has closed it
+        int error = ask(fd, command);
+        if (error == EAGAIN) {
+            uint32_t token = 0;
+            error = recv(fd, &token, sizeof token, MSG_PEEK) < 0 && errno != ECONNRESET ? errno : 0;
+        } else if (error == 0) {
+            return 0;
+        }
+        if (OpenFile::of(fd) == nullptr) {  // another thread has closed it, which does not end a call under way
+            if (waits) pause();
+            return waits ? EINTR : EAGAIN;
+        }
+        if (error != 0) return error;
     }
 }
 

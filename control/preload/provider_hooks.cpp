@@ -30,7 +30,7 @@ struct Wrapped<member> {
 // A program that spins on its queues may hold the CPU that the lab, or its peer, needs to fill them. One that has
 // several queues gets to look at a few before it gives way.
 void note_poll(bool found) {
-    constexpr unsigned kEmptyPolls = 4;
+    constexpr unsigned kEmptyPolls = 32;
     thread_local unsigned empty = 0;
     empty = found ? 0 : empty + 1;
     if (empty != 0 && empty % kEmptyPolls == 0) sched_yield();
@@ -88,10 +88,27 @@ bool takes_sends(const ibv_qp& qp) {
     return qp.state >= IBV_QPS_RTS;
 }
 
+// The provider leaves out the address and the key of an atomic write, unless that comes by the extended calls.
 int post_send(ibv_qp* qp, ibv_send_wr* requests, ibv_send_wr** refused) {
-    if (takes_sends(*qp)) return Wrapped<&ibv_context_ops::post_send>::call(qp, requests, refused);
-    if (refused != nullptr) *refused = requests;
+    ibv_send_wr** link = &requests;
+    while (takes_sends(*qp) && *link != nullptr && (*link)->opcode != IBV_WR_ATOMIC_WRITE) link = &(*link)->next;
+    if (*link == nullptr) return Wrapped<&ibv_context_ops::post_send>::call(qp, requests, refused);
+
+    ibv_send_wr* const wrong = std::exchange(*link, nullptr);
+    const int error = requests != nullptr ? Wrapped<&ibv_context_ops::post_send>::call(qp, requests, refused) : 0;
+    *link = wrong;
+    if (error != 0) return error;
+    if (refused != nullptr) *refused = wrong;
     return errno = EINVAL;
+}
+
+// A window is unbound by binding it to no region, which the provider would read all the same.
+int bind_mw(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* wanted) {
+    if (!takes_sends(*qp)) return errno = EINVAL;
+    ibv_mr none{};
+    ibv_mw_bind request = *wanted;
+    if (request.bind_info.mr == nullptr) request.bind_info.mr = &none;
+    return Wrapped<&ibv_context_ops::bind_mw>::call(qp, window, &request);
 }
 
 int wr_complete(ibv_qp_ex* qp) {
@@ -140,6 +157,7 @@ FABEMU_HOOK ibv_context* ibv_open_device(ibv_device* device) {
     if (context == nullptr || fabemu::preload::identity() == nullptr) return context;
     Wrapped<&ibv_context_ops::poll_cq>::by(context->ops, poll_cq);
     Wrapped<&ibv_context_ops::post_send>::by(context->ops, post_send);
+    Wrapped<&ibv_context_ops::bind_mw>::by(context->ops, bind_mw);
     if (verbs_context* extended = verbs_get_ctx(context)) {
         Wrapped<&verbs_context::create_cq_ex>::by(*extended, create_cq_ex);
         Wrapped<&verbs_context::create_qp_ex>::by(*extended, create_qp_ex);

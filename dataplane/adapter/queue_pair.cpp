@@ -18,9 +18,6 @@ constexpr unsigned kFlushLimit = 1U << 16;
 // What it takes to bind or invalidate a window.
 constexpr Time kLocalWork = 100ns;
 
-/// A request with this bit in its Q_Key sends the queue pair's own instead.
-constexpr uint32_t kControlledQkey = 0x8000'0000;
-
 }  // namespace
 
 std::unique_ptr<QueuePair> make_queue_pair(wire::Service service, const QueuePair::Parts& parts) {

@@ -14,6 +14,9 @@ namespace fabemu {
 constexpr uint32_t kMaxMessageSize = 1U << 30;
 constexpr uint8_t kMaxReadsInFlight = 16;
 
+/// A request with this bit in its Q_Key sends the queue pair's own instead.
+constexpr uint32_t kControlledQkey = 0x8000'0000;
+
 struct SendRequest {
     uint64_t id = 0;
     ibv_wr_opcode opcode = IBV_WR_SEND;

@@ -1,6 +1,7 @@
 // When to spin and when to sleep.
 #include "dataplane/io/paced_loop.h"
 
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,13 +15,17 @@ constexpr size_t kEventsPerSlice = 1024;
 constexpr auto kDescriptorInterval = 25us;
 
 // A sleep costs some tens of microseconds. With a CPU to itself the lab stays awake for work that is nearly due, and
-// for a program's quick reply. Without one, the program that it would wait for is the one that it keeps from running.
+// for a program's quick reply. Without one, the program that it would wait for is the one that it keeps from running,
+// so it passes the CPU on as it waits. That pays only among programs that pass it back, as those that poll a queue do.
 struct Patience {
     WallClock::duration for_event;
     WallClock::duration for_program;
 };
 constexpr Patience kOnSpareCpu{100us, 100us};
+constexpr Patience kTakingTurns{8us, 50us};
 constexpr Patience kOnSharedCpu{8us, 0us};
+constexpr auto kLongTurn = 500us;
+constexpr int kRestsForLongTurn = 20;
 
 /// Asks for precise timers, and for the short time slice with which Linux 6.12 and later lets a thread that wakes go
 /// before those that spin. Older kernels ignore the latter.
@@ -54,6 +59,7 @@ void PacedLoop::run() {
     ask_for_prompt_wakeups();
     auto last_work = WallClock::now();
     auto last_poll = last_work;
+    auto takes_turns_from = last_work;
     while (!surroundings_.finished()) {
         bool worked = catch_up() > 0;
         worked = surroundings_.poll_doorbells() || worked;
@@ -68,10 +74,16 @@ void PacedLoop::run() {
             continue;
         }
         const auto due = surroundings_.holds_fabric() ? wall + 1ms : clock_.wall_time_of(model_.next_due());
-        const Patience patience = surroundings_.has_spare_cpu() ? kOnSpareCpu : kOnSharedCpu;
-        if (due - wall > patience.for_event && wall - last_work >= patience.for_program) {
+        const bool spare = surroundings_.has_spare_cpu();
+        const Patience patience = spare ? kOnSpareCpu : wall >= takes_turns_from ? kTakingTurns : kOnSharedCpu;
+        if (due - wall <= patience.for_event) continue;
+        if (wall - last_work >= patience.for_program) {
             surroundings_.sleep_until(due);
             last_work = last_poll = WallClock::now();
+        } else if (!spare) {
+            sched_yield();
+            if (const auto turn = WallClock::now() - wall; turn > kLongTurn)
+                takes_turns_from = wall + turn * kRestsForLongTurn;
         }
     }
 }

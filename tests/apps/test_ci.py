@@ -81,7 +81,7 @@ expect: [drops < 1, drops > 0]
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_run_that_is_cut_short_leaves_no_passing_report(fabemu, how):
     report = fabemu.folder / "job.xml"
-    report.write_text("an earlier run's")
+    report.write_text("<testsuites/>")
     apps = "apps=[{host: h0, run: [sh, -c, 'echo; exec sleep 600'], background: true}]"
     run = fabemu.start("run", "star:hosts=2", "--set", apps, "--junit", report)
     run.stdout.readline()
@@ -92,6 +92,10 @@ def test_a_run_that_is_cut_short_leaves_no_passing_report(fabemu, how):
 
 
 def test_a_report_that_cannot_be_written_is_refused_before_the_run(fabemu):
+    scenario = fabemu.folder / "job.yaml"
+    scenario.write_text("topology: star:hosts=2\n")
+    assert "not an XML report" in fabemu("run", "--junit", scenario, "report.xml", status=2).stderr
+    assert scenario.exists()
     assert "not a plain file" in fabemu("run", "star:hosts=2", "--junit", fabemu.folder, status=2).stderr
     (fabemu.folder / "file").touch()
     assert "--junit file/job.xml" in fabemu("run", "star:hosts=2", "--junit", "file/job.xml", status=2).stderr

@@ -139,6 +139,31 @@ TEST_F(Verbs, ASendBeforeRtsIsRefused) {
     EXPECT_EQ(fresh.post(IBV_WR_SEND, 8), EINVAL);
 }
 
+TEST_F(Verbs, AWindowOfType1IsUnboundByBindingItToNothing) {
+    const auto region =
+        own(ibv_reg_mr(b.domain.get(), b.memory.data(), 64, IBV_ACCESS_MW_BIND), ibv_dereg_mr, "reg_mr");
+    const auto window = own(ibv_alloc_mw(b.domain.get(), IBV_MW_TYPE_1), ibv_dealloc_mw, "alloc_mw");
+    for (const ibv_mw_bind_info& range :
+         {ibv_mw_bind_info{region.get(), a.peer.address, 8, IBV_ACCESS_REMOTE_READ}, {}}) {
+        ibv_mw_bind bind{0, IBV_SEND_SIGNALED, range};
+        ASSERT_EQ(ibv_bind_mw(b.qp.get(), window.get(), &bind), 0);
+        ASSERT_EQ(b.wait().status, IBV_WC_SUCCESS);
+        a.peer.rkey = window->rkey;
+        ASSERT_EQ(a.post(IBV_WR_RDMA_READ, 8), 0);
+        EXPECT_EQ(a.wait().status, range.length != 0 ? IBV_WC_SUCCESS : IBV_WC_REM_ACCESS_ERR);
+    }
+}
+
+TEST_F(Verbs, AControlledQkeyAndAPlainAtomicWriteAreRefused) {
+    Endpoint datagrams(0, IBV_QPT_UD, 64);
+    datagrams.connect(b.contact());
+    ibv_qp_attr attributes{};
+    attributes.qkey = 0x8001'0000;
+    EXPECT_EQ(ibv_modify_qp(datagrams.qp.get(), &attributes, IBV_QP_QKEY), EPERM);
+    EXPECT_EQ(a.post(IBV_WR_ATOMIC_WRITE, 8), EINVAL);
+    send();
+}
+
 TEST_F(Verbs, AnExtendedPollThatRunsDryLosesNothing) {
     ibv_cq_init_attr_ex wanted{16};
     ibv_cq_ex* queue = ibv_create_cq_ex(b.context.get(), &wanted);
