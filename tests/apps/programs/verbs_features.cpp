@@ -141,7 +141,7 @@ TEST_F(Verbs, ASendBeforeRtsIsRefused) {
 
 TEST_F(Verbs, AWindowOfType1IsUnboundByBindingItToNothing) {
     const auto region =
-        own(ibv_reg_mr(b.domain.get(), b.memory.data(), 64, IBV_ACCESS_MW_BIND), ibv_dereg_mr, "reg_mr");
+        own(ibv_reg_mr(b.domain.get(), b.memory.data(), 64, int{IBV_ACCESS_MW_BIND}), ibv_dereg_mr, "reg_mr");
     const auto window = own(ibv_alloc_mw(b.domain.get(), IBV_MW_TYPE_1), ibv_dealloc_mw, "alloc_mw");
     for (const ibv_mw_bind_info& range :
          {ibv_mw_bind_info{region.get(), a.peer.address, 8, IBV_ACCESS_REMOTE_READ}, {}}) {

@@ -87,9 +87,8 @@ TEST(PfcDeadlock, IsFoundExactlyWhenTrafficNeverEnds) {
         Experiment lab("ring:switches=7", {"mode=roce", fmt::format("seed={}", seed),
                                            fmt::format("roce={{cc: {}}}", seed % 2 == 0 ? "off" : "dcqcn"),
                                            "link={rate: 40G, delay: 1us}", "duration=100ms",
-                                           "traffic=[{name: a, pattern: permutation, size: 2MB, timeout: 0}, {name: b, "
-                                           "pattern: permutation, size: 2MB, timeout: 0},"
-                                           " {name: c, pattern: permutation, size: 2MB, timeout: 0}]"});
+                                           fmt::format("traffic=[{{name: a, {0}}}, {{name: b, {0}}}, {{name: c, {0}}}]",
+                                                       "pattern: permutation, size: 2MB, timeout: 0")});
         const auto& flows = lab.finish().run.flows();
         const bool stuck = std::any_of(flows.begin(), flows.end(),
                                        [](const Flow& flow) { return flow.status() != Flow::Status::done; });
