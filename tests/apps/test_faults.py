@@ -11,11 +11,6 @@ DUMBBELL = ("topology={switches: [s0, s1], hosts: [a, feeder, b, sick],"
             " links: [[a, s0], [feeder, s0], [b, s1], [sick, s1], [s0, s1]]}")
 
 
-@pytest.fixture(params=["ib", "roce"])
-def mode(request):
-    return request.param
-
-
 @pytest.fixture
 def lab(fabemu, mode):
     fabemu("up", "fat-tree:k=4", "--mode", mode)

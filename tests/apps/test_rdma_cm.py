@@ -8,11 +8,6 @@ import pytest
 from conftest import BUILD, tshark, until
 
 
-@pytest.fixture(params=["ib", "roce"])
-def mode(request):
-    return request.param
-
-
 @pytest.fixture
 def lab(fabemu, mode):
     fabemu("up", "fat-tree:k=4", "--mode", mode)
