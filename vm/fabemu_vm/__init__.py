@@ -1,0 +1,1 @@
+"""The code behind vm/guest and vm/lab-vm."""
