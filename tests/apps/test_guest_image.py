@@ -1,4 +1,4 @@
-"""vm/guest by itself, with no lab: two guests joined back to back, and programs run in them."""
+"""vm/ by itself, with no lab: two guests joined back to back, and programs run in them."""
 import fcntl
 import os
 import pty
@@ -289,7 +289,7 @@ def test_sigterm_during_the_boot_ends_qemu(lone):
 
 @pytest.mark.parametrize("which, ending, status", [(0, signal.SIGKILL, -9), (1, signal.SIGTERM, 0)])
 def test_nothing_is_left_at_the_end(pair, which, ending, status):
-    """It ends the shared guests, so it comes last."""
+    """It ends the shared guests, so it is the last to use them."""
     guest = pair[which]
     client = guest.start("sh", "-c", "echo running; sleep 1000")
     read_until(client.stdout, b"running")
@@ -299,3 +299,16 @@ def test_nothing_is_left_at_the_end(pair, which, ending, status):
     until(lambda: not is_alive(qemu), "QEMU has ended")
     assert b"stopped before the program ended" in finish(client, 125)[1]
     assert b"no guest is ready" in finish(guest.start("true"), 125)[1]
+
+
+@pytest.mark.parametrize("words, cause", [
+    (["build"], "add --replace"),
+    (["boot", "--build", "."], "add --replace"),
+    (["build", "--replace", "--build", "."], "is not a build folder"),
+])
+def test_a_lab_vm_image_is_not_lost_by_mistake(tmp_path, words, cause):
+    (tmp_path / "lab.qcow2").write_text("a student's work")
+    result = subprocess.run([ROOT / "vm" / "lab-vm", *words, "--image", "lab.qcow2"], cwd=tmp_path, text=True,
+                            capture_output=True, timeout=PATIENCE)
+    assert result.returncode == 1 and cause in result.stderr
+    assert (tmp_path / "lab.qcow2").read_text() == "a student's work"

@@ -8,12 +8,11 @@ import shutil
 import subprocess
 import sys
 import tarfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 from .failure import Failure
-from .tools import cache_folder, output_of, started
+from .tools import locked_cache, output_of, started
 
 METAPACKAGE = "linux-image-amd64"
 XZ_MAGIC = b"\xfd7zXZ\0"
@@ -44,21 +43,6 @@ class Kernel:
 
 def module_name(file: str) -> str:
     return file.rpartition("/")[2].partition(".ko")[0].replace("-", "_")
-
-
-@contextmanager
-def locked_cache() -> Iterator[Path]:
-    cache = cache_folder() / "guest"
-    try:
-        cache.mkdir(parents=True, exist_ok=True)
-        lock = os.open(cache, os.O_RDONLY)
-    except OSError as error:
-        raise Failure(f"cannot use the cache {cache} ({error.strerror}): set XDG_CACHE_HOME to another folder")
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield cache
-    finally:
-        os.close(lock)
 
 
 def cached_kernel(refresh: bool) -> Kernel:

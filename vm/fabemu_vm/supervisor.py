@@ -24,6 +24,9 @@ from .tools import find, started
 
 NIC = 3
 BOOT_SECONDS = 180
+# A busy machine makes the guest's timers look broken to the checks that are turned off here.
+KERNEL_OPTIONS = ("console=ttyS0 quiet panic=-1 mitigations=off no_timer_check tsc=reliable nowatchdog "
+                  "cryptomgr.notests init_on_alloc=0")
 SOURCES = Path(__file__).parent
 AGENT_MODULES = ("__init__", "agent", "frames")
 # Soft-RoCE needs crc32_generic, but does not depend on it.
@@ -52,7 +55,16 @@ def build(refresh: bool) -> tuple[Kernel, str]:
         find(tool)
     static_busybox()
     kernel = cached_kernel(refresh)
-    return kernel, qemu.best_accelerator(kernel)
+    archive = initramfs({"init": b"#!/bin/busybox sh\necho fabemu-booted\n/bin/busybox sleep 1000\n"})
+    try:
+        return kernel, qemu.best_accelerator(qemu.Trial(direct_boot(kernel, archive, []), b"fabemu-booted", (archive,)))
+    finally:
+        os.close(archive)
+
+
+def direct_boot(kernel: Kernel, archive: int, options: list[str]) -> list[str]:
+    return ["-no-reboot", "-kernel", str(kernel.image), "-initrd", f"/proc/self/fd/{archive}",
+            "-append", " ".join([KERNEL_OPTIONS, *options])]
 
 
 def writable_folders() -> list[Path]:
@@ -161,7 +173,7 @@ def run(settings: Settings, on_ready: Callable[[], None]) -> None:
     writable = writable_folders()
     archive = initramfs(boot_files(settings, kernel, writable))
     ours, theirs = socket.socketpair()
-    command = [*qemu.machine(accelerator, settings.memory), *qemu.direct_boot(kernel, archive, settings.kernel_options),
+    command = [*qemu.machine(accelerator, settings.memory), *direct_boot(kernel, archive, settings.kernel_options),
                *devices(settings, writable, theirs.fileno()), *settings.qemu_args]
     with ExitStack() as stack:
         with theirs, open(settings.folder / "qemu.log", "wb") as log:
