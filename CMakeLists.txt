@@ -37,13 +37,17 @@ find_package(fmt REQUIRED)
 find_package(yaml-cpp REQUIRED)
 pkg_check_modules(DPDK REQUIRED IMPORTED_TARGET libdpdk)
 pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(NETLINK REQUIRED IMPORTED_TARGET libnl-route-3.0)
 pkg_check_modules(PCAP REQUIRED IMPORTED_TARGET libpcap)
+find_library(SLIRP slirp REQUIRED) # its pkg-config file asks for all of GLib
 
 # The program finds its other files relative to itself, so the build folder has the layout of an installation.
 set(FABEMU_PRELOAD_DIR lib/fabemu)
 set(FABEMU_SHIPPED_DIR share/fabemu/emu_topologies)
+set(FABEMU_VM_DIR share/fabemu/vm)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/fabemu)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/emu_topologies ${PROJECT_BINARY_DIR}/${FABEMU_SHIPPED_DIR} SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/vm ${PROJECT_BINARY_DIR}/${FABEMU_VM_DIR} SYMBOLIC)
 
 # One folder, one target: fabemu_<folder>, made of every source file in it.
 function(fabemu_library folder)
@@ -69,12 +73,12 @@ if(CMAKE_BUILD_TYPE STREQUAL Release)
     target_link_options(${hot} INTERFACE -flto=auto)
   endforeach()
 endif()
-fabemu_library(dataplane/io PUBLIC fabemu_flow PRIVATE PkgConfig::DPDK PkgConfig::PCAP fmt::fmt)
+fabemu_library(dataplane/io PUBLIC fabemu_adapter PRIVATE PkgConfig::DPDK PkgConfig::PCAP fmt::fmt)
 fabemu_library(control/topology PUBLIC fabemu_engine fmt::fmt)
 fabemu_library(control/routing PUBLIC fabemu_topology)
 fabemu_library(control/sm PUBLIC fabemu_routing fabemu_adapter fabemu_switch)
 fabemu_library(control/workload PUBLIC fabemu_topology fabemu_adapter)
-fabemu_library(control/scenario PUBLIC fabemu_sm fabemu_workload PRIVATE yaml-cpp)
+fabemu_library(control/scenario PUBLIC fabemu_sm fabemu_workload PRIVATE fabemu_io yaml-cpp)
 fabemu_library(control/insight PUBLIC fabemu_scenario Boost::json)
 fabemu_library(control/run PUBLIC fabemu_insight fabemu_io)
 
@@ -91,9 +95,10 @@ set_target_properties(fabemu_preload PROPERTIES OUTPUT_NAME fabemu-preload
                                                 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${FABEMU_PRELOAD_DIR})
 
 fabemu_library(control/host PUBLIC fabemu_run)
-fabemu_library(control/lab PUBLIC fabemu_host Threads::Threads)
+fabemu_library(control/lab PUBLIC fabemu_host Threads::Threads PRIVATE PkgConfig::NETLINK ${SLIRP})
 target_compile_definitions(fabemu_lab PRIVATE FABEMU_PRELOAD_DIR="${FABEMU_PRELOAD_DIR}"
-                                              FABEMU_SHIPPED_DIR="${FABEMU_SHIPPED_DIR}")
+                                              FABEMU_SHIPPED_DIR="${FABEMU_SHIPPED_DIR}"
+                                              FABEMU_VM_DIR="${FABEMU_VM_DIR}")
 fabemu_library(control/cli PUBLIC fabemu_lab)
 
 add_executable(fabemu control/cli/main.cpp)
@@ -104,6 +109,7 @@ set_target_properties(fabemu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINAR
 install(TARGETS fabemu RUNTIME DESTINATION bin)
 install(TARGETS fabemu_preload LIBRARY DESTINATION ${FABEMU_PRELOAD_DIR})
 install(DIRECTORY emu_topologies/ DESTINATION ${FABEMU_SHIPPED_DIR})
+install(DIRECTORY vm/ DESTINATION ${FABEMU_VM_DIR} USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(FILES README.md LICENSE DESTINATION share/doc/fabemu)
 install(DIRECTORY docs DESTINATION share/doc/fabemu)
 

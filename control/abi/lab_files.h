@@ -10,6 +10,7 @@ constexpr const char* kLabFolderVariable = "FABEMU_LAB_DIR";
 constexpr const char* kHostVariable = "FABEMU_HOST";
 
 constexpr const char* kDeviceSocket = "devices";
+constexpr const char* kGatewaySocket = "gateway";
 constexpr const char* kAddressFile = "addresses";
 /// Below this, a folder for each host stands in for parts of /sys and /dev.
 constexpr const char* kHostsFolder = "hosts";
@@ -35,6 +36,15 @@ constexpr uint32_t kLoopbackBlocks = (1U << 24) / kBlockSize;
 struct AddressRecord {
     HostName host;      ///< empty at offset 0, which no adapter has
     uint32_t loopback;  ///< the one address that all of the host's sockets really use
+    bool is_remote;     ///< its sockets are elsewhere, and the lab's gateway stands in for them at that address
+};
+
+/// A datagram that asks the gateway for a way to a remote host's TCP port. The answer is the port to connect to on that
+/// host's loopback address, in two bytes, or 0.
+struct GatewayRequest {
+    uint32_t own = 0;  ///< an offset, as is the next
+    uint32_t remote = 0;
+    uint16_t port = 0;
 };
 
 }  // namespace fabemu::abi

@@ -7,7 +7,7 @@
 
 #include "control/cli/command.h"
 #include "control/cli/interrupt.h"
-#include "control/lab/client.h"
+#include "control/lab/federation.h"
 #include "control/lab/lab_folder.h"
 #include "control/run/run.h"
 #include "control/scenario/setting.h"
@@ -75,7 +75,7 @@ class Capture final : public Command {
             throw InputError("a capture is not for a terminal; pipe it on, or give -w a file");
         std::signal(SIGPIPE, SIG_IGN);
 
-        LabClient lab(pick_lab(lab_));
+        LabClient lab = client_for_node(pick_lab(lab_), node_);
         const json::value link = lab.request({{"request", "capture"}, {"node", node_}, {"peer", peer_}});
         std::error_code ignored;
         if (std::filesystem::is_fifo(file_, ignored)) fmt::print(stderr, "Waiting for a reader of {}.\n", file_);

@@ -4,9 +4,11 @@
 #include <fmt/format.h>
 
 #include "control/cli/command.h"
-#include "control/lab/client.h"
+#include "control/lab/federation.h"
+#include "control/lab/guests.h"
 #include "control/lab/lab_folder.h"
 #include "control/lab/loadability.h"
+#include "control/lab/veth_wiring.h"
 #include "control/topology/input_error.h"
 
 namespace fabemu::cli {
@@ -45,10 +47,7 @@ class Exec final : public Command {
         arguments.program(program_);
     }
 
-    int run() override {
-        const std::string host = with_rank(host_);
-        become(program_, enter_host(pick_lab(lab_), host));
-    }
+    int run() override { become_program_of(pick_lab(lab_), with_rank(host_), program_); }
 
     std::string host_;
     std::string lab_;
@@ -57,14 +56,18 @@ class Exec final : public Command {
 
 }  // namespace
 
-Environment enter_host(const std::string& lab, const std::string& host) {
+void become_program_of(const std::string& lab, const std::string& host, const std::vector<std::string>& program,
+                       const std::function<void()>& on_entered) {
     LabClient(lab).request({{"request", "enter"}, {"host", host}});
-    return host_environment(lab, host);
-}
-
-void become(const std::vector<std::string>& program, const Environment& environment) {
+    if (on_entered) on_entered();
+    if (has_switch_process(lab, host)) {
+        join_switch(client_for_node(lab, host).lab_pid());
+        replace_with(program, {{kLabVariable, lab}});
+    }
+    if (const auto in_guest = command_in_guest(lab_folder(lab), host, program); !in_guest.empty())
+        replace_with(in_guest, {});
     warn_if_outside_lab(program.front());
-    replace_with(program, environment);
+    replace_with(program, host_environment(lab, host));
 }
 
 std::unique_ptr<Command> exec_command() {

@@ -1,13 +1,15 @@
-// The two steps by which this process becomes a program of a host, for `exec` and `shell`.
+// What `exec` and `shell` have in common.
 #pragma once
 
-#include "control/lab/process.h"
+#include <functional>
+#include <string>
+#include <vector>
 
 namespace fabemu::cli {
 
-/// Tells the lab, which throws InputError if it has no such host.
-Environment enter_host(const std::string& lab, const std::string& host);
-
-[[noreturn]] void become(const std::vector<std::string>& program, const Environment& environment);
+/// This process becomes a program of a host, or of a wired lab's switch. Throws InputError or LaunchError.
+[[noreturn]] void become_program_of(const std::string& lab, const std::string& host,
+                                    const std::vector<std::string>& program,
+                                    const std::function<void()>& on_entered = {});
 
 }  // namespace fabemu::cli

@@ -3,7 +3,7 @@
 
 #include "control/cli/command.h"
 #include "control/cli/text.h"
-#include "control/lab/client.h"
+#include "control/lab/federation.h"
 #include "control/lab/lab_folder.h"
 #include "control/scenario/fault_spec.h"
 #include "control/topology/input_error.h"
@@ -24,11 +24,10 @@ class Fault final : public Command {
 
     int run() override {
         check_usage();
-        const json::value answer = LabClient(pick_lab(lab_))
-                                       .request({{"request", "fault"},
-                                                 {"action", action_},
-                                                 {"all", all_},
-                                                 {"words", json::array(words_.begin(), words_.end())}});
+        const json::value answer = ask_lab(pick_lab(lab_), {{"request", "fault"},
+                                                            {"action", action_},
+                                                            {"all", all_},
+                                                            {"words", json::array(words_.begin(), words_.end())}});
         if (json_) {
             fmt::print("{}", pretty(answer));
         } else if (action_ == "add") {

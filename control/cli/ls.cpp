@@ -3,7 +3,7 @@
 
 #include "control/cli/command.h"
 #include "control/cli/text.h"
-#include "control/lab/client.h"
+#include "control/lab/federation.h"
 #include "control/lab/lab_folder.h"
 
 namespace fabemu::cli {
@@ -21,7 +21,7 @@ class Ls final : public Command {
         bool silent = false;
         for (const std::string& name : lab_.empty() ? running_labs() : std::vector{pick_lab(lab_)}) {
             try {
-                labs.push_back(LabClient(name, kPatienceMs).request({{"request", "status"}}));
+                labs.push_back(ask_lab(name, {{"request", "status"}}, kPatienceMs));
             } catch (const LabClient::Lost& lost) {
                 fmt::print(stderr, "fabemu: {}\n", lost.what());
                 silent = silent || lab_is_running(name);
@@ -47,8 +47,11 @@ class Ls final : public Command {
                        fmt::format("{:.1f}x", number_of(lab.at("slowdown"))), cell(lab.at("pid"))});
         }
         fmt::print("{}", table.text());
-        for (const json::value& lab : labs)
-            fmt::print("{}", findings_text(lab.at("findings"), cell(lab.at("name")) + ": "));
+        for (const json::value& lab : labs) {
+            const std::string prefix = cell(lab.at("name")) + ": ";
+            fmt::print("{}{}", ports_down_text(lab.at("ports_down"), prefix),
+                       findings_text(lab.at("findings"), prefix));
+        }
     }
 
     std::string lab_;

@@ -93,8 +93,9 @@ void prepare_folder(const std::string& out) {
 Outcome run_scenario(const Scenario& scenario, const RunOptions& options) {
     const auto started = WallClock::now();
     warn_of_open_end(scenario);
-    Outcome outcome =
-        options.live || !scenario.apps.empty() ? run_live(scenario, options) : run_virtual(scenario, options);
+    Outcome outcome = options.live || !scenario.apps.empty() || scenario.placement.has_border()
+                          ? run_live(scenario, options)
+                          : run_virtual(scenario, options);
     outcome.result["cost"] = cost_since(started);
     if (outcome.interrupted) fmt::print(stderr, "fabemu: interrupted; this is the result so far\n");
     return outcome;

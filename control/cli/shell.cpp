@@ -18,10 +18,10 @@ class Shell final : public Command {
     int run() override {
         const char* shell = std::getenv("SHELL");
         const std::string lab = pick_lab(lab_);
-        const Environment environment = enter_host(lab, host_);
-        if (isatty(STDIN_FILENO) != 0)
-            fmt::print(stderr, "This shell is on {} of lab {}; 'exit' leaves it.\n", host_, lab);
-        become({shell != nullptr && *shell != 0 ? shell : "/bin/sh"}, environment);
+        become_program_of(lab, host_, {shell != nullptr && *shell != 0 ? shell : "/bin/sh"}, [&] {
+            if (isatty(STDIN_FILENO) != 0)
+                fmt::print(stderr, "This shell is on {} of lab {}; 'exit' leaves it.\n", host_, lab);
+        });
     }
 
     std::string host_;

@@ -5,7 +5,7 @@
 
 #include "control/cli/command.h"
 #include "control/cli/text.h"
-#include "control/lab/client.h"
+#include "control/lab/federation.h"
 #include "control/lab/lab_folder.h"
 #include "control/topology/input_error.h"
 
@@ -29,12 +29,16 @@ std::string address_of(const json::value& view, const json::value& row) {
 }
 
 std::string ports_text(const json::value& view) {
+    const json::array& ports = view.at("ports").as_array();
+    const bool has_devices =
+        std::any_of(ports.begin(), ports.end(), [](const json::value& port) { return !port.at("device").is_null(); });
     Table table({"NODE", ">PORT", address_heading(view), "STATE", "SPEED", ">Gb/s", ">MTU",
-                 is_roce(view) ? ">PRIORITIES" : ">VLS", "PEER"});
-    for (const json::value& port : view.at("ports").as_array()) {
+                 is_roce(view) ? ">PRIORITIES" : ">VLS", "PEER", has_devices ? "DEVICE" : ""});
+    for (const json::value& port : ports) {
+        const std::string trouble = port.at("trouble").is_null() ? "" : fmt::format(" ({})", cell(port.at("trouble")));
         table.add({cell(port.at("node")), cell(port.at("port")), address_of(view, port), cell(port.at("state")),
                    cell(port.at("speed")), fmt::format("{:.5g}", number_of(port.at("gbps"))), cell(port.at("mtu")),
-                   cell(port.at("vls")), peer_of(port)});
+                   cell(port.at("vls")), peer_of(port), has_devices ? cell(port.at("device")) + trouble : ""});
     }
     return table.text();
 }
@@ -81,13 +85,14 @@ std::string counters_text(const json::value& view) {
 }
 
 std::string routes_text(const json::value& view) {
-    if (view.at("routing").is_null()) return "No routes: this lab has no subnet manager.\n";
+    if (!is_roce(view) && view.at("has_manager") == false) return "No routes: this lab has no subnet manager.\n";
     Table table({"SWITCH", address_heading(view), "DESTINATION", ">PORT", "NEXT"});
     for (const json::value& route : view.at("routes").as_array()) {
         table.add({cell(route.at("switch")), address_of(view, route), cell(route.at("destination")),
                    cell(route.at("port")), cell(route.at("peer"))});
     }
-    return table.text() + fmt::format("Routed by {}.\n", cell(view.at("routing")));
+    return table.text() +
+           (view.at("routing").is_null() ? "" : fmt::format("Routed by {}.\n", cell(view.at("routing"))));
 }
 
 std::string path_text(const json::value& view) {
@@ -106,7 +111,10 @@ std::string path_text(const json::value& view) {
                                   view.at("qp").to_number<uint32_t>());
     }
     return fmt::format("{}{}\n\n{}{}", fmt::join(nodes, " -> "),
-                       view.at("arrives") == true ? "" : ", and it never arrives", table.text(), whose);
+                       view.at("arrives") == true       ? ""
+                       : view.at("leaves_part") == true ? ", and on through another part"
+                                                        : ", and it never arrives",
+                       table.text(), whose);
 }
 
 std::string all_flows_text(const json::value& view) {
@@ -149,8 +157,8 @@ class Show final : public Command {
             throw InputError("unexpected '{}': 'show flows' takes no names", names_.front());
 
         const json::value shown =
-            LabClient(pick_lab(lab_))
-                .request({{"request", "show"}, {"what", what_}, {"names", json::array(names_.begin(), names_.end())}});
+            ask_lab(pick_lab(lab_),
+                    {{"request", "show"}, {"what", what_}, {"names", json::array(names_.begin(), names_.end())}});
         fmt::print("{}", json_ ? pretty(shown) : view->text(shown));
         return 0;
     }

@@ -5,6 +5,7 @@
 
 #include "control/lab/installation.h"
 #include "control/run/result.h"
+#include "control/scenario/setting.h"
 
 namespace fabemu::cli {
 
@@ -15,12 +16,22 @@ void SpecArguments::declare(Arguments& arguments) {
     arguments.repeated("--set", "KEY=VALUE", assignments_, "Set a dotted scenario key, such as link.rate=100Gbps");
 }
 
+void SpecArguments::declare_for_lab(Arguments& arguments) {
+    declare(arguments);
+    arguments.optional("--part", "NAME", part_,
+                       "Run only this one of the topology's parts, with its cut links on DPDK ports");
+    arguments.optional("--wire", "memory|veth", wire_,
+                       "With veth: a process for each switch, and a veth pair for each cable");
+    arguments.repeated("--guest", "HOST", guests_, "Make this host a virtual machine with Soft-RoCE");
+}
+
 std::vector<Override> SpecArguments::overrides() const {
     std::vector<Override> overrides;
     overrides.reserve(assignments_.size() + 2);
     for (const std::string& assignment : assignments_) overrides.push_back({assignment, "--set " + assignment});
     if (!mode_.empty()) overrides.push_back({"mode=" + mode_, "--mode " + mode_});
     if (!seed_.empty()) overrides.push_back({"seed=" + seed_, "--seed " + seed_});
+    if (!guests_.empty()) overrides.push_back({fmt::format("guests=[{}]", fmt::join(guests_, ",")), "--guest"});
     return overrides;
 }
 
@@ -33,7 +44,9 @@ bool SpecArguments::sets(const std::string& key) const {
 Scenario SpecArguments::load_quietly(const std::vector<Override>& more) const {
     std::vector<Override> all = overrides();
     all.insert(all.end(), more.begin(), more.end());
-    Scenario scenario = load_scenario(spec_, all, shipped_scenarios());
+    const bool wired =
+        !wire_.empty() && Setting{Setting::Kind::text, "--wire", "", "", wire_}.choice({"memory", "veth"}) == 1;
+    Scenario scenario = load_scenario(spec_, all, shipped_scenarios(), {part_, wired});
     validate_expectations(scenario);
     return scenario;
 }

@@ -10,6 +10,9 @@ class SpecArguments {
 public:
     void declare(Arguments& arguments);
 
+    /// For the commands that start a lab: --part, --wire and --guest too.
+    void declare_for_lab(Arguments& arguments);
+
     /// Prints the scenario's warnings. Throws InputError.
     [[nodiscard]] Scenario load() const;
 
@@ -29,6 +32,9 @@ private:
     std::string mode_;
     std::string seed_;
     std::vector<std::string> assignments_;
+    std::string part_;
+    std::string wire_;
+    std::vector<std::string> guests_;
 };
 
 }  // namespace fabemu::cli

@@ -100,6 +100,15 @@ std::string faults_text(const json::array& faults) {
     return table.text();
 }
 
+std::string ports_down_text(const json::value& ports, std::string_view prefix) {
+    std::string text;
+    for (const json::value& port : ports.as_array()) {
+        text += fmt::format("{}The cable from {} to {}, on {}, is down: {}.\n", prefix, cell(port.at("node")),
+                            cell(port.at("peer")), cell(port.at("device")), cell(port.at("trouble")));
+    }
+    return text;
+}
+
 std::string findings_text(const json::value& findings, std::string_view prefix) {
     constexpr size_t kListed = 8;
     std::string out;

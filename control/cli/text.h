@@ -40,6 +40,9 @@ std::string flows_text(const json::object& flows, size_t limit);
 
 std::string faults_text(const json::array& faults);
 
+/// A line for each, with the reason.
+std::string ports_down_text(const json::value& ports, std::string_view prefix);
+
 /// The first few of each kind.
 std::string findings_text(const json::value& findings, std::string_view prefix);
 

@@ -11,16 +11,17 @@ namespace {
 
 class Up final : public Command {
     void declare(Arguments& arguments) override {
-        spec_.declare(arguments);
-        arguments.optional("--lab", "NAME", lab_, "The lab's name; by default $FABEMU_LAB, or 'default'");
+        spec_.declare_for_lab(arguments);
+        arguments.optional("--lab", "NAME", lab_, "The lab's name; by default $FABEMU_LAB, the part's, or 'default'");
         arguments.json(json_);
     }
 
     int run() override {
         const Scenario scenario = spec_.load_for_lab();
         const std::string requested = requested_lab(lab_);
-        const BackgroundLab lab(scenario, requested.empty() ? "default" : requested,
-                                BackgroundLab::Lifetime::until_down);
+        const Placement& placement = scenario.placement;
+        const std::string usual = placement.stands_alone() ? placement.parts[placement.own_part] : "default";
+        const BackgroundLab lab(scenario, requested.empty() ? usual : requested, BackgroundLab::Lifetime::until_down);
         const json::object& status = lab.status();
         fmt::print(stderr, "{}", findings_text(status.at("findings"), "fabemu: warning: "));
         if (!scenario.apps.empty())
@@ -29,6 +30,17 @@ class Up final : public Command {
             fmt::print("{}", pretty(status));
             return 0;
         }
+        if (placement.stands_alone()) {
+            fmt::print("Part '{}' of {} is up, as lab '{}'.\n", usual, scenario.name, lab.name());
+        } else {
+            print_whole(scenario, lab);
+        }
+        fmt::print("{}", ports_down_text(status.at("ports_down"), ""));
+        return 0;
+    }
+
+    static void print_whole(const Scenario& scenario, const BackgroundLab& lab) {
+        const json::object& status = lab.status();
         const auto& hosts = scenario.graph.hosts();
         fmt::print("Lab '{}' is up: {}, {} ({}{}), {}.\n", lab.name(),
                    counted(status.at("switches"), "switch", "switches"), counted(status.at("hosts"), "host", "hosts"),
@@ -36,7 +48,11 @@ class Up final : public Command {
                    fmt::format(
                        "{}, {}", mode_text(status.at("mode")),
                        status.at("routing").is_null() ? "no subnet manager" : cell(status.at("routing")) + " routing"));
-        return 0;
+        if (scenario.placement.wired && !scenario.placement.ports.empty() && !scenario.graph.switches().empty()) {
+            const NodeIndex first = scenario.graph.switches().front();
+            fmt::print("Its cables are veth pairs. To watch one: fabemu exec {} -- tcpdump -i {}\n",
+                       scenario.graph[first].name, scenario.placement.ports.at({first, 1}));
+        }
     }
 
     SpecArguments spec_;

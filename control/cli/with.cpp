@@ -32,7 +32,7 @@ int run_to_its_end(const std::vector<std::string>& program, const Environment& e
 
 class With final : public Command {
     void declare(Arguments& arguments) override {
-        spec_.declare(arguments);
+        spec_.declare_for_lab(arguments);
         arguments.optional("--lab", "NAME", lab_, "The lab's name; by default one that no other has");
         arguments.program(program_);
     }

@@ -126,7 +126,9 @@ void HostTree::on_port_change() {
     }
 }
 
-void write_address_file(const fs::path& lab_folder, const Graph& graph, uint32_t loopback_block) {
+std::vector<abi::AddressRecord> address_records(const Fabric& fabric, uint32_t loopback_block) {
+    const Graph& graph = fabric.graph();
+    const Placement& placement = fabric.placement();
     static_assert(Graph::kMaxNodes < abi::kBlockSize - 1);
     static_assert(abi::kFabricBlock == kFabricNetwork && abi::kBlockSize == kFabricAddresses);
     std::vector<abi::AddressRecord> records(graph.adapters().size() + 1);
@@ -135,8 +137,13 @@ void write_address_file(const fs::path& lab_folder, const Graph& graph, uint32_t
             abi::AddressRecord& record = records[graph[adapter].ordinal + 1];
             host.name.copy(record.host.data(), record.host.size() - 1);
             record.loopback = loopback_block + graph[host.adapters.front()].ordinal + 1;
+            record.is_remote = !placement.is_here(adapter) || placement.role(adapter) != Placement::Role::emulated;
         }
     }
+    return records;
+}
+
+void write_address_file(const fs::path& lab_folder, const std::vector<abi::AddressRecord>& records) {
     write_file(lab_folder / abi::kAddressFile,
                {reinterpret_cast<const char*>(records.data()), records.size() * sizeof records[0]});
 }

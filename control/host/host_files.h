@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "control/abi/lab_files.h"
 #include "control/run/fabric.h"
 
 namespace fabemu {
@@ -22,6 +23,7 @@ private:
 };
 
 /// Writes the table by which names and fabric addresses map onto the block that starts at `loopback_block`.
-void write_address_file(const std::filesystem::path& lab_folder, const Graph& graph, uint32_t loopback_block);
+std::vector<abi::AddressRecord> address_records(const Fabric& fabric, uint32_t loopback_block);
+void write_address_file(const std::filesystem::path& lab_folder, const std::vector<abi::AddressRecord>& records);
 
 }  // namespace fabemu

@@ -80,7 +80,7 @@ void check_credits(const Scenario& scenario, std::vector<Finding>& findings) {
     const Link* worst = nullptr;
     size_t count = 0;
     for (const Link& link : scenario.graph.links()) {
-        if (share(link) >= 0.99) continue;
+        if (link.spec.is_external() || share(link) >= 0.99) continue;
         ++count;
         if (worst == nullptr || share(link) < share(*worst)) worst = &link;
     }

@@ -6,6 +6,8 @@
 #include <algorithm>
 
 #include "control/abi/unique_fd.h"
+#include "control/lab/guests.h"
+#include "control/lab/lab_folder.h"
 #include "control/lab/loadability.h"
 #include "control/topology/input_error.h"
 
@@ -15,9 +17,12 @@ void Apps::start(const std::string& lab, int output) {
     const UniqueFd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
     for (const AppSpec& app : scenario_.apps) {
         const std::string& host = scenario_.graph.hosts()[app.host].name;
-        warn_if_outside_lab(app.command.front());
+        const auto in_guest = command_in_guest(lab_folder(lab), host, app.command);
+        if (in_guest.empty()) warn_if_outside_lab(app.command.front());
         try {
-            children_.push_back(spawn(app.command, host_environment(lab, host), {nothing.get(), output}));
+            const Streams streams{nothing.get(), output};
+            children_.push_back(in_guest.empty() ? spawn(app.command, host_environment(lab, host), streams)
+                                                 : spawn(in_guest, {}, streams));
         } catch (const LaunchError& error) {
             throw InputError("{}: {}", app.origin, error.what());
         }

@@ -23,20 +23,23 @@ void throw_if_error(const json::object& message) {
     throw std::runtime_error(text_of(*error));
 }
 
-LabClient::LabClient(std::string lab, int patience_ms) : lab_(std::move(lab)), patience_ms_(patience_ms) {
+LabClient::LabClient(const std::string& lab, int patience_ms, const std::string& switch_name)
+    : who_(fmt::format("{}lab '{}'", switch_name.empty() ? "" : "switch " + switch_name + " of ", lab)),
+      patience_ms_(patience_ms) {
+    const auto folder = switch_name.empty() ? lab_folder(lab) : lab_folder(lab) / kSwitchesFolder / switch_name;
     // A lab holds its lock a moment before it listens.
     constexpr int kPauseMs = 10;
     for (int waited = 0; waited < patience_ms_; waited += kPauseMs) {
-        socket_ = abi::SocketPath(lab_folder(lab_).c_str(), kControlSocket).connect(SOCK_STREAM);
+        socket_ = abi::SocketPath(folder.c_str(), kControlSocket).connect(SOCK_STREAM);
         if (socket_) return;
-        if (!lab_is_running(lab_)) break;
+        if (!switch_name.empty() || !lab_is_running(lab)) break;
         poll(nullptr, 0, kPauseMs);
     }
     throw_lost();
 }
 
 void LabClient::throw_lost() const {
-    throw Lost(fmt::format("lab '{}' has gone", lab_));
+    throw Lost(fmt::format("{} has gone", who_));
 }
 
 pid_t LabClient::lab_pid() const {
@@ -60,7 +63,7 @@ bool LabClient::read_more() {
     constexpr size_t kChunk = 1 << 18;
     pollfd ready{socket_.get(), POLLIN, 0};
     if (TEMP_FAILURE_RETRY(poll(&ready, 1, patience_ms_)) == 0) {
-        throw Lost(fmt::format("lab '{}' (process {}) does not answer", lab_, lab_pid()));
+        throw Lost(fmt::format("{} (process {}) does not answer", who_, lab_pid()));
     }
     buffer_.erase(0, std::exchange(used_, 0));
     const size_t before = buffer_.size();
@@ -98,10 +101,10 @@ void LabClient::wait_for_close() {
 }
 
 void take_down(const std::string& lab) {
-    constexpr int kPatienceMs = 10'000;
+    constexpr int kEndingPatienceMs = 10'000;
     std::optional<ProcessIdentity> process;
     try {
-        LabClient client(lab, kPatienceMs);
+        LabClient client(lab, kEndingPatienceMs);
         process = ProcessIdentity::of(client.lab_pid());
         client.request({{"request", "down"}});
         client.wait_for_close();

@@ -24,7 +24,10 @@ public:
         using std::runtime_error::runtime_error;
     };
 
-    explicit LabClient(std::string lab, int patience_ms = 120'000);
+    static constexpr int kPatienceMs = 120'000;
+
+    /// To the lab's own process, or to that of one of its switches.
+    explicit LabClient(const std::string& lab, int patience_ms = kPatienceMs, const std::string& switch_name = "");
 
     /// Throws InputError or std::runtime_error as the lab says.
     json::value request(const json::object& request);
@@ -45,7 +48,7 @@ private:
     ByteView read_exactly(size_t size);
     [[noreturn]] void throw_lost() const;
 
-    std::string lab_;
+    std::string who_;
     int patience_ms_;
     UniqueFd socket_;
     std::string buffer_;

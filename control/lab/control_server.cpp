@@ -13,17 +13,17 @@
 
 namespace fabemu {
 
-ControlServer::ControlServer(asio::io_context& io, const LabClaim& claim, Run& run, PacedLoop& loop,
+ControlServer::ControlServer(asio::io_context& io, const LabPlace& place, Run& run, PacedLoop& loop,
                              const DeviceServer& devices)
-    : claim_(claim),
+    : place_(place),
       run_(run),
       loop_(loop),
       devices_(devices),
-      listener_(io, claim.folder(), kControlSocket, SOCK_STREAM, [this, &io](UniqueFd socket, pid_t peer) {
+      listener_(io, place.folder, kControlSocket, SOCK_STREAM, [this, &io](UniqueFd socket, pid_t peer) {
           const auto handler = [this](const json::object& request, ControlConnection& from) { handle(request, from); };
           connections_.emplace_back(std::make_shared<ControlConnection>(io, std::move(socket), peer, handler))->start();
       }) {
-    write_address_file(claim.folder(), run.fabric().graph(), claim.loopback_block());
+    write_address_file(place.folder, address_records(run.fabric(), place.loopback_block));
 }
 
 void ControlServer::handle(const json::object& request, ControlConnection& from) {
@@ -40,16 +40,23 @@ void ControlServer::handle(const json::object& request, ControlConnection& from)
         enter(text_of(request.at("host")), from.peer());
         from.answer(nullptr);
     } else if (kind == "capture") {
-        Port& near =
-            fabric.port(fabric.graph().cable_between(text_of(request.at("node")), text_of(request.at("peer"))));
+        const Endpoint end = fabric.graph().cable_between(text_of(request.at("node")), text_of(request.at("peer")));
+        if (!fabric.placement().is_here(end.node) && !fabric.placement().is_here(fabric.graph().far_end(end).node))
+            throw InputError("{}; capture there", fabric.placement().whereabouts(fabric.graph(), end.node));
+        Port& near = fabric.port(end);
         from.answer({{"is_ethernet", fabric.is_ethernet()}});
         from.start_capture(near, run_.options().epoch);
+    } else if (kind == "switches") {
+        const std::vector<std::string>& parts = fabric.placement().parts;
+        from.answer(fabric.placement().wired ? json::array(parts.begin() + 1, parts.end()) : json::array());
     } else if (kind == "fault") {
         from.answer(serve_fault_request(run_, request));
     } else if (kind == "sweep") {
         if (fabric.is_ethernet()) throw InputError("this lab is in mode roce, which has no subnet manager");
+        if (!fabric.has_manager()) throw InputError("this lab has no subnet manager: it was started with ib.sm: none");
         if (fabric.manager() == nullptr)
-            throw InputError("this lab has no subnet manager: it was started with ib.sm: none");
+            throw InputError("{}, and the subnet manager with it",
+                             fabric.placement().whereabouts(fabric.graph(), fabric.graph().adapters().front()));
         fabric.manager()->sweep();
         awaiting_sweep_.push_back(from.shared_from_this());
     } else if (kind == "down") {
@@ -72,11 +79,18 @@ json::object ControlServer::show(const std::string& what, const std::vector<std:
 
 void ControlServer::prepare_host(uint32_t host) {
     std::shared_ptr<HostTree>& tree = host_trees_[host];
-    if (!tree) tree = std::make_shared<HostTree>(claim_.folder(), run_.fabric(), run_.fabric().graph().hosts()[host]);
+    if (!tree) tree = std::make_shared<HostTree>(place_.folder, run_.fabric(), run_.fabric().graph().hosts()[host]);
 }
 
 void ControlServer::enter(const std::string& host, pid_t pid) {
-    prepare_host(run_.fabric().graph().host_named(host));
+    const Graph& graph = run_.fabric().graph();
+    const Placement& placement = run_.fabric().placement();
+    if (!placement.wired || !graph[graph.node_named(host)].is_switch) {
+        const uint32_t index = graph.host_named(host);
+        const NodeIndex node = graph.hosts()[index].adapters.front();
+        if (!placement.is_here(node)) throw InputError("{}; run the program there", placement.whereabouts(graph, node));
+        prepare_host(index);
+    }
     if (programs_.size() >= prune_programs_at_) {
         std::erase_if(programs_, [](const ProcessIdentity& program) { return !program.alive(); });
         prune_programs_at_ = 2 * programs_.size() + 16;
@@ -94,7 +108,7 @@ json::object ControlServer::status() const {
         regions += fabric.adapter(node).regions().size();
     }
     const SubnetManager* manager = fabric.manager();
-    json::object status{{"name", claim_.name()},
+    json::object status{{"name", place_.name},
                         {"spec", run_.scenario().name},
                         {"mode", name_of(run_.scenario().mode)},
                         {"pid", getpid()},
@@ -110,6 +124,12 @@ json::object ControlServer::status() const {
                         {"fabric_time_us", in_microseconds(run_.now() - run_.zero())},
                         {"lag_us", in_microseconds(loop_.clock().lost())},
                         {"slowdown", loop_.clock().slowdown()}};
+    const Placement& placement = fabric.placement();
+    const bool is_part = !placement.parts.empty() && !(placement.wired && placement.own_part == 0);
+    status["part"] = is_part ? json::value(placement.parts[placement.own_part]) : nullptr;
+    status["wire"] = placement.wired ? "veth" : "memory";
+    status["has_begun"] = run_.has_begun();
+    status["ports_down"] = ports_down(fabric);
     status["findings"] = to_json(run_.findings());
     return status;
 }

@@ -16,7 +16,7 @@ class Run;
 
 class ControlServer {
 public:
-    ControlServer(asio::io_context& io, const LabClaim& claim, Run& run, PacedLoop& loop, const DeviceServer& devices);
+    ControlServer(asio::io_context& io, const LabPlace& place, Run& run, PacedLoop& loop, const DeviceServer& devices);
 
     /// Writes the files that a host's programs need, if that has not been done.
     void prepare_host(uint32_t host);
@@ -43,7 +43,7 @@ private:
     [[nodiscard]] json::object show(const std::string& what, const std::vector<std::string>& names) const;
     void enter(const std::string& host, pid_t pid);
 
-    const LabClaim& claim_;
+    const LabPlace& place_;
     Run& run_;
     PacedLoop& loop_;
     const DeviceServer& devices_;

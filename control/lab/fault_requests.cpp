@@ -7,6 +7,23 @@
 namespace fabemu {
 namespace {
 
+/// A part that stands alone cannot tell the others, so the fault must be one that it can bring about itself.
+void check_reach(const FaultSpec& fault, const Fabric& fabric) {
+    using Kind = FaultSpec::Kind;
+    const Placement& placement = fabric.placement();
+    const auto require = [&](NodeIndex node) {
+        if (!placement.is_here(node) && !placement.wired) {
+            throw InputError("fault add {}: {}{}", fault.kind_name(), placement.whereabouts(fabric.graph(), node),
+                             placement.role(node) == Placement::Role::outside ? "" : "; add the fault there");
+        }
+    };
+    if (fault.is_of_adapter() || fault.kind == Kind::route || fault.kind == Kind::switch_down)
+        return require(fault.node);
+    for (const Endpoint& end : fault.ports) {
+        if (fault.kind == Kind::degrade || !placement.is_here(fabric.graph().far_end(end).node)) require(end.node);
+    }
+}
+
 json::value add(Run& run, const std::vector<std::string>& words) {
     Setting entry{Setting::Kind::map, "fault add " + words.at(0)};
     entry.children.push_back({Setting::Kind::text, "fault add", "kind", "", words.front()});
@@ -15,7 +32,10 @@ json::value add(Run& run, const std::vector<std::string>& words) {
         if (entry.find(key) != nullptr) entry.fail(fmt::format("'{}' is given twice", key));
         entry.assign(*word, key.size() == word->size() || key.empty() ? *word : entry.origin);
     }
-    run.faults().add(read_fault(entry, run.fabric().graph()), run.now());
+    FaultSpec fault = read_fault(entry, run.fabric().graph());
+    check_reach(fault, run.fabric());
+    fault.known_to_all_parts = run.fabric().placement().wired;
+    run.faults().add(std::move(fault), run.now());
     run.faults().act();
     return run.faults().describe(run.zero()).back();
 }

@@ -18,6 +18,10 @@ std::filesystem::path shipped_scenarios() {
     return prefix() / FABEMU_SHIPPED_DIR;
 }
 
+std::filesystem::path guest_program() {
+    return prefix() / FABEMU_VM_DIR / "guest";
+}
+
 std::filesystem::path preload_library() {
     std::filesystem::path library = prefix() / FABEMU_PRELOAD_DIR / "libfabemu-preload.so";
     if (!std::filesystem::exists(library)) {

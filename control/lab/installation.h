@@ -7,6 +7,7 @@ namespace fabemu {
 
 std::filesystem::path own_program();
 std::filesystem::path shipped_scenarios();
+std::filesystem::path guest_program();
 
 /// Throws if it is missing.
 std::filesystem::path preload_library();

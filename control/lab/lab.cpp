@@ -2,19 +2,26 @@
 #include "control/lab/lab.h"
 
 #include <boost/asio/signal_set.hpp>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/timerfd.h>
 
 #include "control/lab/apps.h"
+#include "control/lab/border_post.h"
 #include "control/lab/control_server.h"
 #include "control/lab/device_server.h"
+#include "control/lab/guests.h"
+#include "control/lab/veth_wiring.h"
 #include "control/run/run.h"
-#include "dataplane/io/dpdk.h"
+#include "control/topology/input_error.h"
 
 namespace fabemu {
 namespace {
 
 constexpr auto kAttendInterval = 5ms;
+
+// For links between processes that were started together.
+constexpr auto kLinkPatience = 60s;
 
 // Picoseconds fill 64 bits after 106 days.
 constexpr auto kLongestLife = std::chrono::days(100);
@@ -37,17 +44,22 @@ void allow_many_descriptors() {
 
 class Lab final : private Surroundings {
 public:
-    Lab(const Scenario& scenario, LabClaim& claim, LabOptions options)
+    Lab(const Scenario& scenario, LabPlace place, LabOptions options, Cabling cabling, Companions& companions)
         : options_(std::move(options)),
-          claim_(claim),
-          dpdk_(claim.folder()),
-          buffers_(dpdk_),
+          place_(std::move(place)),
+          companions_(companions),
+          dpdk_(cabling.start_dpdk(place_.folder)),
+          buffers_(*dpdk_),
+          frame_devices_(cabling.open(scenario, buffers_)),
           run_(scenario, buffers_,
                {options_.ends, options_.capture_folder, std::chrono::system_clock::now().time_since_epoch()}),
           loop_(run_, *this),
-          devices_(io_, claim.folder(), run_.fabric(), [this] { loop_.catch_up(); }),
-          control_(io_, claim, run_, loop_, devices_),
+          devices_(io_, place_.folder, run_.fabric(), [this] { loop_.catch_up(); }),
+          control_(io_, place_, run_, loop_, devices_),
           apps_(scenario) {
+        if (scenario.placement.has_border())
+            border_.emplace(io_, run_.fabric(), frame_devices_, place_.folder, place_.loopback_block,
+                            [this] { loop_.catch_up(); });
         await_signal();
         await_alarm();
         if (options_.owner) {
@@ -62,7 +74,7 @@ public:
     // Programs are told to end before their devices fail, and can still close those as they do.
     ~Lab() override {
         std::vector<ProcessIdentity> programs = apps_.running();
-        for (const auto& more : {control_.programs(), devices_.programs(), programs_of_lab(claim_.folder())})
+        for (const auto& more : {control_.programs(), devices_.programs(), programs_of_lab(place_.folder)})
             programs.insert(programs.end(), more.begin(), more.end());
         programs = ask_to_end(programs);
         devices_.close_all();
@@ -71,26 +83,48 @@ public:
     }
 
     void serve() {
-        for (const AppSpec& app : run_.scenario().apps) control_.prepare_host(app.host);
-        apps_.start(claim_.name(), options_.app_output);
-        allow_many_descriptors();
-        if (options_.on_ready) options_.on_ready(control_.status());
-        try {
-            loop_.run();
-        } catch (...) {
-            if (!options_.ends) claim_.keep_folder();
-            throw;
-        }
+        if (!border_) get_ready();
+        loop_.run();
+        if (border_) border_->take_leave();
         if (!options_.ends) flush_captures();
         apps_.reap();
         if (options_.on_result)
             options_.on_result(run_, result_of(run_, apps_.results()), interrupted_ || control_.told_to_end());
     }
 
+    [[nodiscard]] bool is_ready() const { return ready_; }
     std::vector<UniqueFd> take_ending_connections() { return control_.take_ending_connections(); }
 
 private:
-    bool poll_doorbells() override { return devices_.answer_doorbells(); }
+    bool poll_doorbells() override {
+        const bool moved = border_ && border_->poll();
+        return devices_.answer_doorbells() || moved;
+    }
+
+    void start_apps() {
+        for (const AppSpec& app : run_.scenario().apps) control_.prepare_host(app.host);
+        apps_.start(place_.name, options_.app_output);
+        apps_started_ = true;
+    }
+
+    /// A part that stands alone is ready without the others, and begins whenever they have all come.
+    void get_ready() {
+        if (!companions_.are_ready()) return;
+        const bool alone = run_.scenario().placement.stands_alone();
+        if (!run_.has_begun() && border_->border().has_been_whole()) {
+            loop_.catch_up();
+            run_.begin();
+        }
+        if (run_.has_begun()) {
+            start_apps();
+        } else if (!alone && WallClock::now() > give_up_at_) {
+            throw InputError("the fabric has not come up: {}", border_->border().first_trouble());
+        }
+        if (ready_ || !(run_.has_begun() || (alone && border_->border().has_settled()))) return;
+        ready_ = true;
+        allow_many_descriptors();
+        if (options_.on_ready) options_.on_ready(control_.status());
+    }
 
     bool poll_descriptors() override {
         const bool any = io_.poll() > 0;
@@ -103,6 +137,9 @@ private:
         if (finished()) return;
         if (devices_.needs_attention()) wall = std::min(wall, next_attend_);
         if (wall - WallClock::now() > kAttendInterval) flush_captures();
+        if (border_)
+            wall = std::min(wall, apps_started_ ? border_->prepare_to_sleep()
+                                                : std::min(border_->prepare_to_sleep(), next_attend_));
         if (devices_.fall_asleep()) {
             set_alarm(std::min({wall, end_at_, too_old_at_}));
             io_.run_one();
@@ -111,7 +148,9 @@ private:
     }
 
     bool holds_fabric() override { return control_.holds_fabric(); }
-    [[nodiscard]] bool has_spare_cpu() const override { return devices_.open_devices() < cpus_; }
+    [[nodiscard]] bool has_spare_cpu() const override {
+        return devices_.open_devices() < cpus_ && !run_.scenario().placement.wired;
+    }
     bool finished() override { return interrupted_ || control_.told_to_end() || run_.ended() || apps_ended_; }
 
     void housekeeping() {
@@ -121,8 +160,9 @@ private:
         if (now >= next_attend_) {
             devices_.attend();
             next_attend_ = now + kAttendInterval;
+            if (!apps_started_) get_ready();
         }
-        if (!options_.ends || run_.scenario().apps.empty()) return;
+        if (!apps_started_ || !options_.ends || run_.scenario().apps.empty()) return;
 
         // With nothing in the foreground and no flow with a size, there is nothing to wait for but the duration.
         const auto& flows = run_.scenario().flows;
@@ -146,6 +186,7 @@ private:
             if (error) return;
             if (signal == SIGCHLD) {
                 apps_.reap();
+                companions_.reap();
             } else {
                 interrupted_ = true;
             }
@@ -175,9 +216,11 @@ private:
     }
 
     LabOptions options_;
-    LabClaim& claim_;
-    DpdkEnvironment dpdk_;
+    LabPlace place_;
+    Companions& companions_;
+    std::unique_ptr<DpdkEnvironment> dpdk_;
     MbufPool buffers_;
+    Border::Devices frame_devices_;
     Run run_;
     PacedLoop loop_;
     asio::io_context io_{1};
@@ -187,15 +230,36 @@ private:
     DeviceServer devices_;
     ControlServer control_;
     Apps apps_;
+    std::optional<BorderPost> border_;
     size_t cpus_ = usable_cpus();
     WallClock::time_point alarm_at_ = WallClock::time_point::max();
     WallClock::time_point end_at_ = WallClock::time_point::max();
     WallClock::time_point too_old_at_ = WallClock::now() + kLongestLife;
     WallClock::time_point next_attend_;
+    WallClock::time_point give_up_at_ = WallClock::now() + kLinkPatience;
+    bool ready_ = false;
+    bool apps_started_ = false;
     bool interrupted_ = false;
     bool apps_ended_ = false;
     bool capture_failed_ = false;
 };
+
+void start_switches(const Scenario& scenario, const LabPlace& lab, const VethWiring& wiring, Companions& companions) {
+    for (uint32_t part = 1; part < scenario.placement.parts.size(); ++part) {
+        const std::string& name = scenario.placement.parts[part];
+        const LabPlace place{lab.name, lab.folder / kSwitchesFolder / name, lab.loopback_block};
+        std::filesystem::create_directories(place.folder);
+        companions.start("switch " + name, wiring.descriptors(), [&](UniqueFd& pipe) {
+            wiring.join();
+            prctl(PR_SET_NAME, name.c_str());
+            const Scenario share = own_share(scenario, part);
+            LabOptions options;
+            options.on_ready = [&](const json::object& /*status*/) { report_to_lab(pipe, Companions::kReady); };
+            Companions none;
+            Lab(share, place, std::move(options), Cabling(share, nullptr, {}), none).serve();
+        });
+    }
+}
 
 }  // namespace
 
@@ -203,9 +267,25 @@ void serve_lab(const Scenario& scenario, const std::string& name, LabOptions opt
     std::signal(SIGPIPE, SIG_IGN);
     std::vector<UniqueFd> ending;  // closed last of all, which tells `down` that the name is free again
     LabClaim claim(name);
-    if (options.on_claimed) options.on_claimed(claim.folder());
-    Lab lab(scenario, claim, std::move(options));
-    lab.serve();
+    const LabPlace place = claim.place();
+    if (options.on_claimed) options.on_claimed(place.folder);
+
+    Companions companions;
+    std::optional<VethWiring> wiring;
+    if (scenario.placement.wired) start_switches(scenario, place, wiring.emplace(scenario), companions);
+    auto guests = start_guests(scenario, place.folder, companions);
+    const auto share = scenario.placement.parts.empty()
+                           ? std::nullopt
+                           : std::optional(own_share(scenario, scenario.placement.own_part));
+    const bool stays = !options.ends;
+    Lab lab(share ? *share : scenario, place, std::move(options),
+            Cabling(scenario, wiring ? &*wiring : nullptr, std::move(guests)), companions);
+    try {
+        lab.serve();
+    } catch (...) {
+        if (stays && lab.is_ready()) claim.keep_folder();
+        throw;
+    }
     ending = lab.take_ending_connections();
 }
 

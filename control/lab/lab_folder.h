@@ -14,6 +14,8 @@ constexpr const char* kLabVariable = "FABEMU_LAB";
 constexpr const char* kRuntimeVariable = "FABEMU_RUNTIME_DIR";
 constexpr const char* kControlSocket = "control";
 constexpr const char* kLogFile = "log";
+/// In a wired lab, with a folder for the process of each switch.
+constexpr const char* kSwitchesFolder = "switches";
 
 /// Throws InputError for a name that cannot be one.
 std::filesystem::path lab_folder(const std::string& name);
@@ -30,6 +32,13 @@ std::string pick_lab(const std::string& given);
 /// Removes what a dead lab of this name has left, or with an empty name what any has. Returns their names.
 std::vector<std::string> clear_dead_labs(const std::string& name);
 
+/// Where a process of a lab has its sockets and files.
+struct LabPlace {
+    std::string name;
+    std::filesystem::path folder;
+    uint32_t loopback_block = 0;
+};
+
 /// A running lab's hold on its name, its folder and a block of loopback addresses.
 class LabClaim {
 public:
@@ -42,9 +51,7 @@ public:
     /// Leaves the folder behind, for the sake of its log.
     void keep_folder() { keep_ = true; }
 
-    [[nodiscard]] const std::string& name() const { return name_; }
-    [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
-    [[nodiscard]] uint32_t loopback_block() const { return loopback_block_; }
+    [[nodiscard]] LabPlace place() const { return {name_, folder_, loopback_block_}; }
 
 private:
     void claim_loopback_block();

@@ -2,6 +2,7 @@
 #include "control/preload/addresses.h"
 
 #include <netinet/in.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -90,6 +91,26 @@ std::optional<uint32_t> own_address(unsigned adapter) {
     return std::nullopt;
 }
 
+bool is_remote(uint32_t fabric_address) {
+    const abi::AddressRecord* record = record_at(fabric_address - abi::kFabricBlock);
+    return record != nullptr && record->is_remote;
+}
+
+uint16_t door_to(uint32_t fabric_address, uint16_t port) {
+    constexpr int kPatienceMs = 10'000;
+    const UniqueFd gateway = abi::SocketPath(identity()->lab_folder.data(), abi::kGatewaySocket).connect(SOCK_DGRAM);
+    const abi::GatewayRequest request{own_loopback().value_or(0) % abi::kBlockSize, fabric_address - abi::kFabricBlock,
+                                      port};
+    const sa_family_t any_name = AF_UNIX;  // for the answer to come to
+    pollfd answered{gateway.get(), POLLIN, 0};
+    uint16_t door = 0;
+    const bool asked = syscall(SYS_bind, gateway.get(), &any_name, sizeof any_name) == 0 &&
+                       syscall(SYS_sendto, gateway.get(), &request, sizeof request, 0, nullptr, 0) > 0;
+    if (asked && TEMP_FAILURE_RETRY(poll(&answered, 1, kPatienceMs)) > 0)
+        syscall(SYS_read, gateway.get(), &door, sizeof door);
+    return door;
+}
+
 in6_addr to_ipv6(uint32_t fabric_address) {
     in6_addr six{};
     six.s6_addr32[0] = htonl(abi::kIpv6Prefix >> 32);
@@ -158,8 +179,8 @@ uint16_t SocketAddress::port() const {
     return ntohs(reinterpret_cast<const sockaddr_in&>(storage_).sin_port);
 }
 
-void SocketAddress::clear_port() {
-    reinterpret_cast<sockaddr_in&>(storage_).sin_port = 0;
+void SocketAddress::set_port(uint16_t port) {
+    reinterpret_cast<sockaddr_in&>(storage_).sin_port = htons(port);
 }
 
 }  // namespace fabemu::preload

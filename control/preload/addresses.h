@@ -19,6 +19,12 @@ std::optional<uint32_t> to_loopback(uint32_t fabric_address);
 std::optional<uint32_t> own_loopback();
 std::optional<uint32_t> own_address(unsigned adapter);
 
+/// Whether a host's sockets are elsewhere than on this machine's loopback, as a guest's are.
+bool is_remote(uint32_t fabric_address);
+
+/// Asks the lab for the port on a remote host's loopback address that leads to its TCP port. 0 if there is none.
+uint16_t door_to(uint32_t fabric_address, uint16_t port);
+
 /// The IPv6 address of the same adapter.
 in6_addr to_ipv6(uint32_t fabric_address);
 
@@ -39,7 +45,7 @@ public:
     /// Turns a host's loopback address into the one that programs know it by. False for any other.
     bool show_as_fabric();
     [[nodiscard]] uint16_t port() const;
-    void clear_port();
+    void set_port(uint16_t port);
 
     [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
     [[nodiscard]] socklen_t size() const { return size_; }

@@ -41,7 +41,7 @@ bool is_tcp_over_ipv6(int fd, const SocketAddress& address) {
 void bind_source(int fd, SocketAddress like, uint32_t own) {
     const int error = errno;
     like.set_ipv4(own);
-    like.clear_port();
+    like.set_port(0);
     (void)FABEMU_NEXT(bind)(fd, like.get(), like.size());
     errno = error;
 }
@@ -159,6 +159,10 @@ FABEMU_HOOK int bind(int fd, const sockaddr* wanted, socklen_t size) noexcept {
 FABEMU_HOOK int connect(int fd, const sockaddr* wanted, socklen_t size) {
     SocketAddress address(wanted, size);
     if (is_in_fabric(address)) {
+        if (const uint32_t host = *address.ipv4(); is_remote(host) && option(fd, SOL_SOCKET, SO_TYPE) == SOCK_STREAM) {
+            address.set_port(door_to(host, address.port()));
+            return address.port() != 0 && map_destination(fd, address) ? connect_now(fd, address) : fail(EHOSTUNREACH);
+        }
         const bool over_ipv6 = is_tcp_over_ipv6(fd, address);
         return map_destination(fd, address) ? connect_patiently(fd, address, over_ipv6) : fail(EHOSTUNREACH);
     }

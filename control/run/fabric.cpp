@@ -48,7 +48,8 @@ void Fabric::build_infiniband() {
         } else {
             auto made =
                 std::make_unique<IbAdapter>(engine_, identity, ib.buffers, ib.congestion_control ? &ib.table : nullptr);
-            if (ib.embedded_manager && node.ordinal == 0) manager_ = std::make_unique<SubnetManager>(*made, ib.policy);
+            if (ib.embedded_manager && node.ordinal == 0 && placement().is_here(index))
+                manager_ = std::make_unique<SubnetManager>(*made, ib.policy);
             nodes_.adapters.push_back(std::move(made));
         }
     }
@@ -64,8 +65,12 @@ void Fabric::build_ethernet() {
         const GraphNode& node = graph()[index];
         const NodeIdentity identity{node.name, node.guid};
         if (node.is_switch) {
-            const RoceSwitch::Parts parts{node.port_count(), scenario_.switch_latency, make_mac(true, node.ordinal + 1),
-                                          roce.priorities, roce.switches};
+            const RoceSwitch::Parts parts{node.port_count(),
+                                          scenario_.switch_latency,
+                                          make_mac(true, node.ordinal + 1),
+                                          switch_station(node.ordinal),
+                                          roce.priorities,
+                                          roce.switches};
             nodes_.switches.push_back(std::make_unique<RoceSwitch>(
                 engine_, identity, parts, Random(scenario_.seed, kFirstSwitchStream + node.ordinal)));
         } else {
@@ -73,8 +78,10 @@ void Fabric::build_ethernet() {
                                            roce.dcqcn && !without_ecn.contains(index), roce.priorities, roce.adapters};
             auto made = std::make_unique<RoceAdapter>(engine_, identity, parts);
             made->set_neighbours(neighbours_of(graph(), index));
-            made->groups().set_watcher(
-                [this, index](const Gid& group, bool listens) { on_listener_change(group, index, listens); });
+            made->groups().set_watcher([this, index](const Gid& group, bool listens) {
+                set_listener(group, index, listens);
+                if (border_ != nullptr) border_->on_listener_change(group, index, listens);
+            });
             nodes_.adapters.push_back(std::move(made));
         }
     }
@@ -82,12 +89,15 @@ void Fabric::build_ethernet() {
 }
 
 void Fabric::bring_up() {
-    if (is_ethernet() || manager_) {
+    if (is_ethernet() || has_manager()) {
         if (const auto problem = find_unreachable(scenario_))
             throw InputError("{}: {}", scenario_.name, problem->message);
     }
-    for (const Link& link : graph().links()) port(link.a).bring_link_up();
+    for (const Link& link : graph().links()) {
+        if (!link.spec.is_external() && placement().is_here(link.a.node)) port(link.a).bring_link_up();
+    }
     if (is_ethernet()) converge();
+    if (placement().has_border()) return;
     if (manager_) manager_->sweep();
     while ((!manager_ || manager_->sweeping()) && engine_.step()) {
     }
@@ -124,19 +134,32 @@ uint32_t Fabric::least_mtu(NodeIndex from, NodeIndex to) const {
 }
 
 uint32_t Fabric::path_mtu(NodeIndex a, NodeIndex b) const {
+    if (!placement().parts.empty()) {  // other parts' tables are not known
+        return std::min_element(graph().links().begin(), graph().links().end(),
+                                [](const Link& x, const Link& y) { return x.spec.mtu < y.spec.mtu; })
+            ->spec.mtu;
+    }
     return std::min(least_mtu(a, b), least_mtu(b, a));
 }
 
 void Fabric::cut(Endpoint end) {
-    if (cuts_[std::min(end, graph().far_end(end))]++ != 0) return;
-    port(end).take_link_down();
-    note_link_change();
+    if (cuts_[std::min(end, graph().far_end(end))]++ == 0) set_cut(end, true);
 }
 
 void Fabric::mend(Endpoint end) {
-    if (--cuts_.at(std::min(end, graph().far_end(end))) != 0) return;
-    port(end).bring_link_up();
-    note_link_change();
+    if (--cuts_.at(std::min(end, graph().far_end(end))) == 0) set_cut(end, false);
+}
+
+void Fabric::set_cut(Endpoint end, bool cut) {
+    if (port(end).link().is_external()) {
+        for (const Endpoint& each : {end, graph().far_end(end)}) {
+            if (placement().is_here(each.node)) border_->hold_down(each, cut);
+        }
+    } else if (placement().is_here(end.node)) {
+        cut ? port(end).take_link_down() : port(end).bring_link_up();
+        note_link_change();
+        if (border_ != nullptr) border_->on_inner_link_change();
+    }
 }
 
 // On InfiniBand the switches tell the manager themselves.
@@ -159,7 +182,7 @@ void Fabric::converge() {
 }
 
 // A program's command comes between events, and makes a barrier of its own as a fault does.
-void Fabric::on_listener_change(const Gid& group, NodeIndex adapter, bool listens) {
+void Fabric::set_listener(const Gid& group, NodeIndex adapter, bool listens) {
     groups_->set_listener(group, adapter, listens);
     if (!engine_.running()) route_groups();
 }

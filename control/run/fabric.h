@@ -10,6 +10,19 @@ namespace fabemu {
 class GroupController;
 class RoceSwitch;
 
+/// Looks after the links that leave the model, and tells the other parts of a lab what they need to know.
+class FabricBorder {
+public:
+    virtual ~FabricBorder() = default;
+    virtual void hold_down(Endpoint end, bool held) = 0;
+    virtual void on_inner_link_change() = 0;
+    virtual void on_listener_change(const Gid& group, NodeIndex adapter, bool listens) = 0;
+
+    /// Why the port at this end is down, if it is on a device.
+    [[nodiscard]] virtual std::string_view trouble(Endpoint end) const = 0;
+};
+
+/// A node that this process does not run is here too, as a stand-in that gets no events.
 class Fabric {
 public:
     /// The scenario and the pool must outlive the fabric.
@@ -17,6 +30,7 @@ public:
     ~Fabric();
 
     /// Trains the links and, if there is a manager, runs the engine until every port is active.
+    /// External links, and then the manager too, are left to the border.
     /// Throws InputError if the fabric is in pieces, or the manager cannot get there.
     void bring_up();
 
@@ -24,9 +38,15 @@ public:
     [[nodiscard]] const Engine& engine() const { return engine_; }
     [[nodiscard]] const Graph& graph() const { return scenario_.graph; }
     [[nodiscard]] const FabricState& state() const { return nodes_; }
+    [[nodiscard]] const Placement& placement() const { return scenario_.placement; }
+    void set_border(FabricBorder* border) { border_ = border; }
+    [[nodiscard]] const FabricBorder* border() const { return border_; }
     [[nodiscard]] bool is_ethernet() const { return scenario_.mode == Mode::roce; }
 
-    /// Null on Ethernet, and with `ib.sm: none`.
+    /// In whichever part.
+    [[nodiscard]] bool has_manager() const { return !is_ethernet() && scenario_.ib.embedded_manager; }
+
+    /// Null unless this process runs it.
     [[nodiscard]] SubnetManager* manager() const { return manager_.get(); }
 
     /// What made the routes, if there are any.
@@ -46,6 +66,11 @@ public:
     // A link is down while it has been cut more often than mended.
     void cut(Endpoint end);
     void mend(Endpoint end);
+
+    /// Has an Ethernet fabric's routes catch up, in their own time.
+    void note_link_change();
+
+    void set_listener(const Gid& group, NodeIndex adapter, bool listens);
 
     /// When an Ethernet fabric's routes catch up with its links; kNever if they have. Call `converge` then.
     [[nodiscard]] Time converges_at() const { return converges_at_; }
@@ -67,8 +92,7 @@ private:
     void build_ethernet();
 
     [[nodiscard]] std::vector<RoceSwitch*> roce_switches() const;
-    void on_listener_change(const Gid& group, NodeIndex adapter, bool listens);
-    void note_link_change();
+    void set_cut(Endpoint end, bool cut);
     [[nodiscard]] uint32_t least_mtu(NodeIndex from, NodeIndex to) const;
 
     const Scenario& scenario_;
@@ -78,6 +102,7 @@ private:
     std::unique_ptr<GroupController> groups_;  // on Ethernet
     std::map<Endpoint, unsigned> cuts_;        // by a link's lesser end
     Time converges_at_ = kNever;
+    FabricBorder* border_ = nullptr;
     bool mixed_mtus_ = false;
 };
 

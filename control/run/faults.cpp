@@ -56,7 +56,7 @@ void Faults::act() {
     }
     if (fabric_.converges_at() <= now()) fabric_.converge();
 
-    next_change_ = fabric_.converges_at();
+    next_change_ = kNever;
     for (const Fault& fault : faults_) {
         if (fault.state == State::waiting) next_change_ = std::min(next_change_, fault.starts);
         if (fault.state == State::active) next_change_ = std::min({next_change_, fault.ends, fault.next_flap});
@@ -79,8 +79,12 @@ void Faults::start(Fault& fault) {
             return fabric_.switch_at(spec.node).add_misroute(fault.misroute);
         default:
             for (const Endpoint& end : spec.ports) {
-                fabric_.port(end).add_impairment(fault.on_packets.emplace_back(
-                    spec, fault.struck, Random(seed_, kFirstFaultStream + streams_used_++)));
+                PacketFault& on_packets = fault.on_packets.emplace_back(
+                    spec, fault.struck, Random(seed_, kFirstFaultStream + streams_used_++));
+                const Placement& placement = fabric_.placement();
+                const bool left_to_sender = spec.known_to_all_parts && !placement.is_here(end.node) &&
+                                            placement.role(end.node) != Placement::Role::outside;
+                if (!left_to_sender) fabric_.port(end).add_impairment(on_packets);
             }
     }
 }
@@ -92,7 +96,7 @@ void Faults::end(Fault& fault) {
     fault.ends = now();
     set_cutting(fault, false);
     if (spec.kind == Kind::route) fabric_.switch_at(spec.node).remove_misroute(fault.misroute);
-    if (spec.kind == Kind::degrade || spec.kind == Kind::stall || spec.kind == Kind::slow) apply_rate(spec);
+    if (spec.kind == Kind::degrade || spec.is_of_adapter()) apply_rate(spec);
     for (size_t i = 0; i < fault.on_packets.size(); ++i)
         fabric_.port(spec.ports[i]).remove_impairment(fault.on_packets[i]);
 }
@@ -120,9 +124,8 @@ void Faults::apply_rate(const FaultSpec& changed) {
         return least;
     };
     if (changed.kind != Kind::degrade) {
-        const auto least = slowest([&](const FaultSpec& spec) {
-            return (spec.kind == Kind::stall || spec.kind == Kind::slow) && spec.node == changed.node;
-        });
+        const auto least =
+            slowest([&](const FaultSpec& spec) { return spec.is_of_adapter() && spec.node == changed.node; });
         return fabric_.adapter(changed.node).limit_drain(least ? std::optional(least->rate) : std::nullopt);
     }
     for (const Endpoint& end : changed.ports) {
@@ -149,7 +152,9 @@ uint64_t Faults::meter(const Fault& fault) const {
             }
             return sum;
         case Kind::degrade:
-            for (const Endpoint& end : spec.ports) sum += fabric_.port(end).counters().xmit_packets;
+            for (const Endpoint& end : spec.ports) {
+                if (fabric_.placement().is_here(end.node)) sum += fabric_.port(end).counters().xmit_packets;
+            }
             return sum;
         case Kind::stall:
         case Kind::slow: return fabric_.adapter(spec.node).counters().rx_delayed_packets;

@@ -23,7 +23,7 @@ public:
     void remove(const std::string& name);
 
     /// When `act` must be called next; kNever if nothing is left to change.
-    [[nodiscard]] Time next_change() const { return next_change_; }
+    [[nodiscard]] Time next_change() const { return std::min(next_change_, fabric_.converges_at()); }
     void act();
 
     /// An entry for each, with times from `zero`.

@@ -47,20 +47,27 @@ Run::Run(const Scenario& scenario, BufferPool& buffers, const Options& options)
                                options.epoch);
     }
     fabric_.bring_up();
-    design_findings_ = check_design(scenario).findings;
+    if (!scenario.placement.wired || scenario.placement.own_part == 0)
+        design_findings_ = check_design(scenario).findings;
+    if (!scenario.placement.has_border()) begin();
+}
+
+void Run::begin() {
+    has_begun_ = true;
     zero_ = last_barrier_ = now();
-    for (const FlowSpec& spec : scenario.flows) {
+    for (const FlowSpec& spec : scenario_.flows) {
         flows_.emplace_back(spec, fabric_.adapter(spec.from), fabric_.adapter(spec.to),
                             fabric_.path_mtu(spec.from, spec.to), zero_);
         flow_of_[&flows_.back().sender()] = &flows_.back();
     }
-    for (const FaultSpec& fault : scenario.faults) faults_.add(fault, zero_);
+    for (const FaultSpec& fault : scenario_.faults) faults_.add(fault, zero_);
     at_barrier();
 }
 
 // Barriers with no event since the one before would see nothing new, and are left out.
 Time Run::next_barrier() const {
     Time barrier = faults_.next_change();
+    if (!has_begun_) return barrier;
     if (lookout_.next_look() != kNever) barrier = std::min(barrier, zero_ + lookout_.next_look());
     if (const Time event = std::min(first_event_, fabric_.engine().next_event()); event != kNever) {
         const Time since_zero = std::max(event, last_barrier_ + Time(1)) - zero_;
@@ -93,6 +100,7 @@ size_t Run::advance(Time limit, size_t budget) {
 }
 
 void Run::at_barrier() {
+    if (!has_begun_) return faults_.act();
     last_barrier_ = now();
     const bool moved = std::exchange(first_event_, kNever) != kNever;
     if (!delivered_at_warmup_ && now() == zero_ + scenario_.warmup) {

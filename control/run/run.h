@@ -24,8 +24,12 @@ public:
         std::chrono::nanoseconds epoch{};
     };
 
-    /// Brings the fabric up, which is time zero, and starts the traffic. Throws InputError.
+    /// Brings the fabric up and begins, unless it has a border: whoever tends that knows when to. Throws InputError.
     Run(const Scenario& scenario, BufferPool& buffers, const Options& options);
+
+    /// Time zero, at which the traffic and the faults start.
+    void begin();
+    [[nodiscard]] bool has_begun() const { return has_begun_; }
 
     [[nodiscard]] Time now() const override { return fabric_.engine().now(); }
     [[nodiscard]] Time next_due() const override;
@@ -86,6 +90,7 @@ private:
     size_t finished_flows_ = 0;  // so many at the front are known to have finished
     bool ended_ = false;
     bool traffic_ended_ = false;
+    bool has_begun_ = false;
     std::vector<Finding> design_findings_;
 };
 

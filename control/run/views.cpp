@@ -28,6 +28,20 @@ std::vector<NodeIndex> select(const Graph& graph, const std::vector<std::string>
     return nodes;
 }
 
+/// Those of which this process knows the state. In a wired lab, the others are asked too.
+std::vector<NodeIndex> only_known(const Fabric& fabric, std::vector<NodeIndex> nodes, bool named) {
+    const Placement& placement = fabric.placement();
+    std::erase_if(nodes, [&](NodeIndex node) {
+        const NodeIndex seen_from =
+            placement.role(node) == Placement::Role::outside ? fabric.graph().far_end({node, 1}).node : node;
+        if (placement.is_here(seen_from)) return false;
+        if (named && !placement.wired)
+            throw InputError("{}; ask there", placement.whereabouts(fabric.graph(), seen_from));
+        return true;
+    });
+    return nodes;
+}
+
 json::object identify(const Port& port) {
     const Port* peer = port.peer();
     return {{"node", port.node().name()},
@@ -45,7 +59,8 @@ std::string_view mode_of(const Fabric& fabric) {
 }
 
 std::string ipv4_of(const Fabric& fabric, NodeIndex node) {
-    const Gid gid = ipv4_gid(Station{fabric.address_of(node)});
+    const GraphNode& known = fabric.graph()[node];
+    const Gid gid = ipv4_gid(known.is_switch ? switch_station(known.ordinal) : Station{fabric.address_of(node)});
     return fmt::format("{}.{}.{}.{}", gid[12], gid[13], gid[14], gid[15]);
 }
 
@@ -56,7 +71,7 @@ wire::Headers headers_between(const Fabric& fabric, NodeIndex from, NodeIndex to
     headers.lrh.dlid = fabric.lid(to);
     if (!fabric.is_ethernet()) return headers;
     if (fabric.graph()[from].is_switch || fabric.graph()[to].is_switch)
-        throw InputError("on Ethernet only hosts have addresses; name two of them");
+        throw InputError("on Ethernet only hosts have routes to them; name two of them");
     const Station destination{fabric.address_of(to)};
     for (const QueuePair* qp : fabric.adapter(from).queue_pairs()) {
         const auto peer =
@@ -74,12 +89,11 @@ wire::Headers headers_between(const Fabric& fabric, NodeIndex from, NodeIndex to
 
 json::object view_ports(const Fabric& fabric, const std::vector<std::string>& nodes) {
     json::array ports;
-    for (const NodeIndex node : select(fabric.graph(), nodes)) {
+    for (const NodeIndex node : only_known(fabric, select(fabric.graph(), nodes), !nodes.empty())) {
         fabric.for_each_port(node, [&](const Port& port) {
             json::object row = identify(port);
             row["lid"] = raw(fabric.lid(node));
-            if (fabric.is_ethernet())
-                row["address"] = fabric.graph()[node].is_switch ? nullptr : json::value(ipv4_of(fabric, node));
+            if (fabric.is_ethernet()) row["address"] = ipv4_of(fabric, node);
             row["guid"] = fmt::format("{:#018x}", raw(port.node().guid()));
             row["state"] = name_of(port.settings().state);
             row["speed"] =
@@ -88,16 +102,34 @@ json::object view_ports(const Fabric& fabric, const std::vector<std::string>& no
             row["delay_us"] = in_microseconds(port.link().delay);
             row["mtu"] = port.settings().mtu;
             row["vls"] = fabric.is_ethernet() ? kPriorities : port.settings().operational_vls;
+            const auto device = fabric.placement().ports.find({node, port.number()});
+            row["device"] = device != fabric.placement().ports.end() ? json::value(device->second) : nullptr;
+            const std::string_view trouble =
+                fabric.border() != nullptr ? fabric.border()->trouble({node, port.number()}) : "";
+            row["trouble"] = !trouble.empty() ? json::value(trouble) : nullptr;
             ports.push_back(std::move(row));
         });
     }
     return {{"mode", mode_of(fabric)}, {"ports", std::move(ports)}};
 }
 
+json::array ports_down(const Fabric& fabric) {
+    json::array rows;
+    for (const auto& [end, device] : fabric.placement().ports) {
+        const std::string_view trouble = fabric.border()->trouble(end);
+        if (trouble.empty()) continue;
+        json::object row = identify(fabric.port(end));
+        row["device"] = device;
+        row["trouble"] = trouble;
+        rows.push_back(std::move(row));
+    }
+    return rows;
+}
+
 json::object view_counters(const Fabric& fabric, const std::vector<std::string>& nodes) {
     json::array ports;
     json::array adapters;
-    for (const NodeIndex node : select(fabric.graph(), nodes)) {
+    for (const NodeIndex node : only_known(fabric, select(fabric.graph(), nodes), !nodes.empty())) {
         fabric.for_each_port(node, [&](const Port& port) {
             json::object row = identify(port);
             add_counters(row, port.named_counters());
@@ -108,7 +140,7 @@ json::object view_counters(const Fabric& fabric, const std::vector<std::string>&
             for (const auto& [reason, count] : port.counters().drops) drops[describe(reason).name] = count;
             ports.push_back(std::move(row));
         });
-        if (fabric.graph()[node].is_switch) continue;
+        if (fabric.graph()[node].is_switch || !fabric.placement().is_here(node)) continue;
         json::object row{{"node", fabric.graph()[node].name}};
         add_counters(row, fabric.adapter(node).counters().named());
         adapters.push_back(std::move(row));
@@ -119,7 +151,8 @@ json::object view_counters(const Fabric& fabric, const std::vector<std::string>&
 json::object view_routes(const Fabric& fabric, const std::vector<std::string>& nodes) {
     constexpr size_t kMostRoutes = 500'000;
     const Graph& graph = fabric.graph();
-    const std::vector<NodeIndex> switches = nodes.empty() ? graph.switches() : select(graph, nodes);
+    const std::vector<NodeIndex> switches =
+        only_known(fabric, nodes.empty() ? graph.switches() : select(graph, nodes), !nodes.empty());
     if (switches.size() * graph.size() > kMostRoutes) {
         throw InputError("that is {} routes; name a few switches", switches.size() * graph.size());
     }
@@ -141,7 +174,10 @@ json::object view_routes(const Fabric& fabric, const std::vector<std::string>& n
             }
         }
     }
-    return {{"mode", mode_of(fabric)}, {"routing", to_json(fabric.routing())}, {"routes", std::move(routes)}};
+    return {{"mode", mode_of(fabric)},
+            {"has_manager", fabric.has_manager()},
+            {"routing", to_json(fabric.routing())},
+            {"routes", std::move(routes)}};
 }
 
 json::object view_path(const Fabric& fabric, const std::string& from, const std::string& to) {
@@ -163,12 +199,17 @@ json::object view_path(const Fabric& fabric, const std::string& from, const std:
         links.push_back(std::move(link));
         nodes.emplace_back(port.peer()->node().name());
     }
-    const bool arrives = text_of(nodes.back()) == graph[target].name;
+    const NodeIndex last = graph.node_named(text_of(nodes.back()));
+    const bool arrives = last == target;
+    // Each part works out all of Ethernet's routes, but an InfiniBand switch's are only in its own table.
+    const bool leaves_part =
+        !arrives && !fabric.is_ethernet() && graph[last].is_switch && !fabric.placement().is_here(last);
     return {{"mode", mode_of(fabric)},
             {"from", from},
             {"to", to},
             {"qp", qpn},
             {"arrives", arrives},
+            {"leaves_part", leaves_part},
             {"nodes", std::move(nodes)},
             {"links", std::move(links)}};
 }

@@ -12,6 +12,9 @@ json::object view_ports(const Fabric& fabric, const std::vector<std::string>& no
 json::object view_counters(const Fabric& fabric, const std::vector<std::string>& nodes);
 json::object view_routes(const Fabric& fabric, const std::vector<std::string>& nodes);
 
+/// The ports of this process that are on a device and are down, each with the reason.
+json::array ports_down(const Fabric& fabric);
+
 json::object view_path(const Fabric& fabric, const std::string& from, const std::string& to);
 
 }  // namespace fabemu

@@ -69,12 +69,6 @@ void read_flap(const Setting& entry, FaultSpec& fault) {
     fault.target += fmt::format(", down {} in {}", format_time(fault.down), format_time(fault.period));
 }
 
-const LinkSpec& link_at(const Graph& graph, Endpoint end) {
-    return std::find_if(graph.links().begin(), graph.links().end(),
-                        [&](const Link& link) { return link.a == end || link.b == end; })
-        ->spec;
-}
-
 void read_lower_rate(const Setting& rate, const LinkSpec& link, FaultSpec& fault) {
     fault.speed = rate.parse(parse_link_speed);
     if (fault.speed.rate >= link.speed.rate)
@@ -127,9 +121,9 @@ FaultSpec read_fault(const Setting& entry, const Graph& graph) {
         case Kind::flap: read_flap(entry, fault); break;
         case Kind::drop:
         case Kind::corrupt: read_loss(entry, fault); break;
-        case Kind::degrade: read_lower_rate(entry.require("rate"), link_at(graph, fault.ports.front()), fault); break;
-        case Kind::slow: read_lower_rate(entry.require("rate"), link_at(graph, {fault.node, 1}), fault); break;
-        case Kind::mtu: read_lower_mtu(entry.require("mtu"), link_at(graph, fault.ports.front()), fault); break;
+        case Kind::degrade: read_lower_rate(entry.require("rate"), graph.link_at(fault.ports.front()), fault); break;
+        case Kind::slow: read_lower_rate(entry.require("rate"), graph.link_at({fault.node, 1}), fault); break;
+        case Kind::mtu: read_lower_mtu(entry.require("mtu"), graph.link_at(fault.ports.front()), fault); break;
         case Kind::route: read_route(entry, graph, fault); break;
         case Kind::switch_down:
             for (PortNumber port = 1; port <= graph[fault.node].port_count(); ++port) {

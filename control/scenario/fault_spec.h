@@ -32,6 +32,11 @@ struct FaultSpec {
     NodeIndex destination = 0;
     PortNumber via = kNoPort;
 
+    /// False if only this part of a lab has it, which then acts on what arrives as well as on what it sends.
+    bool known_to_all_parts = true;
+
+    [[nodiscard]] bool is_of_adapter() const { return kind == Kind::stall || kind == Kind::slow; }
+
     [[nodiscard]] std::string_view kind_name() const { return kKindNames.at(raw(kind)); }
 };
 

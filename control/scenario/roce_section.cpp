@@ -82,6 +82,25 @@ void read_priorities(const Setting& roce, RoceSettings& settings) {
     }
 }
 
+void read_ip_priority(const Setting& roce, Scenario& scenario) {
+    Priorities& priorities = scenario.roce.priorities;
+    read(roce, "ip_priority", priorities.ordinary_ip, priority);
+    if (scenario.mode != Mode::roce) return;
+    if (!scenario.placement.carries_ip())
+        return warn_of_no_effect(roce, {"ip_priority"}, "in a lab without parts, guests or hosts outside", scenario);
+    if (const Setting* lossless = roce.find("lossless");
+        lossless != nullptr && priorities.is_lossless(priorities.ordinary_ip)) {
+        lossless->fail(fmt::format(
+            "priority {} carries ordinary IP, which is lossy; leave it out, or set roce.ip_priority to another",
+            priorities.ordinary_ip));
+    }
+    priorities.lossless &= static_cast<VlMask>(~mask_of(priorities.ordinary_ip));
+    for (const auto& entry : scenario.placement.roles) {
+        if (entry.second == Placement::Role::guest && scenario.roce.adapters.vlan.value_or(0) != 0)
+            roce.require("vlan").fail("guests have no VLAN interface");
+    }
+}
+
 void read_buffers(const Setting& roce, RoceSettings& settings) {
     BufferSettings& buffer = settings.switches.buffer;
     read(roce, "buffer", buffer.size, size_of_a_frame_or_more);
@@ -149,9 +168,10 @@ void read_roce(const Setting& roce, Scenario& scenario) {
                      "routing",  "reconvergence", "gid_table",   "vlan",         "trust",      "dscp",
                      "lossless", "strict",        "weights",     "pause_quanta", "buffer",     "xoff",
                      "xon",      "alpha",         "lossy_alpha", "headroom",     "nic_buffer", "ecn",
-                     "no_ecn",   "dcqcn",         "retransmit"});
+                     "no_ecn",   "dcqcn",         "retransmit",  "ip_priority"});
     RoceSettings& settings = scenario.roce;
     read_priorities(roce, settings);
+    read_ip_priority(roce, scenario);
     read_buffers(roce, settings);
     read_watchdogs(roce, settings);
     read_routing(roce, settings);

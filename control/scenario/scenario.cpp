@@ -114,13 +114,14 @@ void warn_of_no_effect(const Setting& section, std::initializer_list<const char*
 }
 
 Scenario load_scenario(const std::string& spec, const std::vector<Override>& overrides,
-                       const std::filesystem::path& shipped) {
+                       const std::filesystem::path& shipped, const Deployment& deployment) {
     Document document = open_spec(spec, {}, shipped);
     const bool file_has_both = document.root.find("ib") != nullptr && document.root.find("roce") != nullptr;
     for (const Override& change : overrides) document.root.assign(change.assignment, change.given_as);
     const Setting& root = document.root;
-    root.allow_keys({"version", "mode", "seed", "clock", "topology", "link", "switch", "ib", "roce", "traffic", "apps",
-                     "faults", "captures", "warmup", "duration", "expect"});
+    root.allow_keys({"version",  "mode",   "seed",    "clock", "topology", "link",     "switch",
+                     "ib",       "roce",   "traffic", "apps",  "faults",   "captures", "warmup",
+                     "duration", "expect", "parts",   "ports", "outside",  "guests"});
     refuse_what_is_unsupported(root);
 
     const Setting absent;
@@ -131,8 +132,10 @@ Scenario load_scenario(const std::string& spec, const std::vector<Override>& ove
     scenario.name = spec;
     if (const Setting* mode = root.find("mode")) scenario.mode = static_cast<Mode>(mode->choice({"ib", "roce"}));
     if (const Setting* seed = root.find("seed")) scenario.seed = seed->integer(0, UINT64_MAX);
-    scenario.graph = read_topology(document, shipped);
+    Setting placement{Setting::Kind::map};
+    scenario.graph = read_topology(document, shipped, placement);
     if (scenario.mode == Mode::ib) check_fits_subnet(section("topology"), scenario.graph);
+    read_placement(placement, deployment, scenario);
     read_switch(section("switch"), scenario);
     read_ib(section("ib"), scenario);
     read_roce(section("roce"), scenario);
@@ -143,6 +146,7 @@ Scenario load_scenario(const std::string& spec, const std::vector<Override>& ove
     for (const Setting& entry : section("apps").items()) scenario.apps.push_back(read_app(entry, scenario.graph));
     for (const Setting& entry : section("captures").items()) scenario.captures.push_back(read_capture(entry, scenario));
     for (const Setting& line : section("expect").items()) scenario.expectations.push_back(read_expectation(line));
+    check_placed_work(scenario);
     return scenario;
 }
 

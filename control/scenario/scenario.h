@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "control/scenario/fault_spec.h"
+#include "control/scenario/placement.h"
 #include "control/sm/subnet_policy.h"
 #include "control/workload/flow_spec.h"
 #include "dataplane/adapter/control_table.h"
@@ -65,6 +66,7 @@ struct Scenario {
     Mode mode = Mode::ib;
     uint64_t seed = 1;
     Graph graph;
+    Placement placement;
     Time switch_latency = 200ns;
     IbSettings ib;
     RoceSettings roce;
@@ -87,6 +89,9 @@ struct Override {
 
 /// `spec` is a file, the name of one in `shipped`, or a generator. Throws InputError.
 Scenario load_scenario(const std::string& spec, const std::vector<Override>& overrides,
-                       const std::filesystem::path& shipped);
+                       const std::filesystem::path& shipped, const Deployment& deployment = {});
+
+/// With only the flows, apps and captures that one part runs.
+Scenario own_share(Scenario scenario, uint32_t part);
 
 }  // namespace fabemu

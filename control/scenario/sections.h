@@ -13,8 +13,16 @@ struct Document {
 };
 Document open_spec(const std::string& spec, const std::filesystem::path& base, const std::filesystem::path& shipped);
 
-/// `topology` and `link`.
-Graph read_topology(const Document& document, const std::filesystem::path& shipped);
+/// A topology file can have these for the scenarios that use it.
+constexpr std::array<const char*, 4> kPlacementKeys{"parts", "ports", "outside", "guests"};
+
+/// `topology` and `link`. Adds the outermost of each placement key to `placement`.
+Graph read_topology(const Document& document, const std::filesystem::path& shipped, Setting& placement);
+
+void read_placement(const Setting& keys, const Deployment& deployment, Scenario& scenario);
+
+/// Refuses flows, apps and faults that cannot be where they are.
+void check_placed_work(const Scenario& scenario);
 
 void read_ib(const Setting& ib, Scenario& scenario);
 void read_roce(const Setting& roce, Scenario& scenario);

@@ -14,7 +14,14 @@ constexpr Time kLongestDelay = 10ms;
 constexpr unsigned kLongestChain = 8;
 
 void read_link_properties(const Setting& link, LinkSpec& spec) {
-    if (const Setting* rate = link.find("rate")) spec.speed = rate->parse(parse_link_speed);
+    if (const Setting* rate = link.find("rate")) {
+        spec.speed = rate->parse(parse_link_speed);
+        spec.rate_is_given = true;
+    }
+    if (const Setting* delay = link.find("os_delay")) {
+        spec.os_delay = read_positive_time(*delay);
+        if (spec.os_delay > 1s) delay->fail("can be at most 1s");
+    }
     if (const Setting* delay = link.find("delay")) {
         spec.delay = delay->parse(parse_time);
         if (spec.delay <= Time::zero() || spec.delay > kLongestDelay)
@@ -26,7 +33,7 @@ void read_link_properties(const Setting& link, LinkSpec& spec) {
 void read_link(const Setting& link, LinkSpec spec, Graph& graph) {
     const bool detailed = link.kind == Setting::Kind::map;
     if (detailed) {
-        link.allow_keys({"ends", "rate", "delay", "mtu"});
+        link.allow_keys({"ends", "rate", "delay", "os_delay", "mtu"});
         read_link_properties(link, spec);
     }
     const Setting& ends = detailed ? link.require("ends") : link;
@@ -65,10 +72,14 @@ Graph read_listed(const Setting& topology, const LinkSpec& defaults) {
 }
 
 /// `outer` has the `link` sections of the files that led here, which count for more than this file's own.
-Graph read_nested(const Document& document, const fs::path& shipped, std::vector<const Setting*> outer,
-                  unsigned depth) {
+Graph read_nested(const Document& document, const fs::path& shipped, std::vector<const Setting*> outer, unsigned depth,
+                  Setting& placement) {
+    for (const char* key : kPlacementKeys) {
+        if (document.root.find(key) != nullptr && placement.find(key) == nullptr)
+            placement.children.push_back(*document.root.find(key));
+    }
     if (const Setting* link = document.root.find("link")) {
-        link->allow_keys({"rate", "delay", "mtu"});
+        link->allow_keys({"rate", "delay", "os_delay", "mtu"});
         outer.insert(outer.begin(), link);
     }
     LinkSpec defaults;
@@ -84,7 +95,7 @@ Graph read_nested(const Document& document, const fs::path& shipped, std::vector
     }
     if (depth == kLongestChain) topology.fail("topology files refer to each other in a circle");
     const Document inner = topology.parse([&](const auto& text) { return open_spec(text, base, shipped); });
-    return read_nested(inner, shipped, outer, depth + 1);
+    return read_nested(inner, shipped, outer, depth + 1, placement);
 }
 
 Document open_file(const fs::path& file) {
@@ -120,8 +131,8 @@ Document open_spec(const std::string& spec, const fs::path& base, const fs::path
     throw InputError("'{}' is not a file, a shipped scenario or a generator; {}", spec, suggest(spec, known));
 }
 
-Graph read_topology(const Document& document, const fs::path& shipped) {
-    return read_nested(document, shipped, {}, 0);
+Graph read_topology(const Document& document, const fs::path& shipped, Setting& placement) {
+    return read_nested(document, shipped, {}, 0, placement);
 }
 
 }  // namespace fabemu

@@ -113,11 +113,7 @@ bool SubnetManager::plan() {
     // What was a fat tree need not be one without some of its links, and must be routed all the same.
     const bool was_fat_tree = !subnet_.lids.empty() && policy_.routing == RoutingEngine::ftree;
     try {
-        for (NodeIndex node = 0; node < graph.size(); ++node)
-            subnet_.lids.emplace(graph[node].guid, static_cast<Lid>(subnet_.lids.size() + 1));
-        if (subnet_.lids.size() > raw(Lid::last_unicast)) throw InputError("the subnet has more nodes than LIDs");
-        subnet_.by_lid.assign(subnet_.lids.size() + 1, std::nullopt);
-        for (NodeIndex node = 0; node < graph.size(); ++node) subnet_.by_lid[raw(subnet_.lid_of(node))] = node;
+        assign_lids();
         subnet_.routes = route(graph, was_fat_tree ? RoutingEngine::automatic : policy_.routing);
     } catch (const InputError& error) {
         subnet_.by_lid.clear();
@@ -125,6 +121,29 @@ bool SubnetManager::plan() {
         return false;
     }
     return true;
+}
+
+// A node that has a LID from an earlier manager keeps it if it can, and so do its connections.
+void SubnetManager::assign_lids() {
+    const Graph& graph = subnet_.graph;
+    std::vector<bool> taken(raw(Lid::last_unicast) + 1);
+    taken[raw(Lid::none)] = true;
+    for (const auto& entry : subnet_.lids) taken[raw(entry.second)] = true;
+    const auto give = [&](NodeIndex node, size_t lid) {
+        if (lid < taken.size() && !taken[lid] && subnet_.lids.emplace(graph[node].guid, static_cast<Lid>(lid)).second)
+            taken[lid] = true;
+    };
+    for (NodeIndex node = 0; node < graph.size(); ++node)
+        give(node,
+             get(port_info({node, graph[node].is_switch ? PortNumber{0} : PortNumber{1}}), wire::port_info::kLid));
+    size_t next = 1;
+    for (NodeIndex node = 0; node < graph.size(); ++node) {
+        while (next < taken.size() && taken[next]) ++next;
+        give(node, next);
+        if (!subnet_.lids.contains(graph[node].guid)) throw InputError("the subnet has more nodes than LIDs");
+    }
+    subnet_.by_lid.assign(std::find(taken.rbegin(), taken.rend(), true).base() - taken.begin(), std::nullopt);
+    for (NodeIndex node = 0; node < graph.size(); ++node) subnet_.by_lid[raw(subnet_.lid_of(node))] = node;
 }
 
 bool SubnetManager::visit(NodeIndex node) {
@@ -193,7 +212,7 @@ void SubnetManager::configure_lanes(NodeIndex node, PortNumber port) {
 
 void SubnetManager::configure_forwarding(NodeIndex node) {
     const Graph& graph = subnet_.graph;
-    const size_t top = subnet_.lids.size();
+    const size_t top = subnet_.by_lid.size() - 1;
     Data block{};
     for (size_t first = 0; first <= top; first += block.size()) {
         for (size_t lid = first; lid < first + block.size(); ++lid) {

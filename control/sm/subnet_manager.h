@@ -36,6 +36,7 @@ private:
     bool refill(bool drained);
     void enter(Phase phase);
     bool plan();
+    void assign_lids();
     bool visit(NodeIndex node);
     void configure_ports(NodeIndex node);
     void configure_lanes(NodeIndex node, PortNumber port);

@@ -97,6 +97,11 @@ void Graph::connect(Endpoint a, Endpoint b, const LinkSpec& spec) {
     links_.push_back({a, b, spec});
 }
 
+const LinkSpec& Graph::link_at(Endpoint end) const {
+    return std::find_if(links_.begin(), links_.end(), [&](const Link& link) { return link.a == end || link.b == end; })
+        ->spec;
+}
+
 NodeIndex Graph::lookup(const std::string& name, const std::vector<NodeIndex>& among, const char* kind) const {
     if (const auto found = by_name_.find(name); found != by_name_.end()) return found->second;
     std::vector<std::string> names;

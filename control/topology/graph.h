@@ -59,6 +59,8 @@ public:
     NodeIndex add_node(std::string name, Guid guid, bool is_switch, PortNumber ports);
     void connect(Endpoint a, Endpoint b, const LinkSpec& spec = {});
 
+    void set_link_spec(size_t link, const LinkSpec& spec) { links_[link].spec = spec; }
+
     [[nodiscard]] const GraphNode& operator[](NodeIndex index) const { return nodes_[index]; }
     [[nodiscard]] size_t size() const { return nodes_.size(); }
     [[nodiscard]] const std::vector<NodeIndex>& switches() const { return switches_; }
@@ -68,6 +70,7 @@ public:
 
     /// Of a port that has a cable.
     [[nodiscard]] Endpoint far_end(Endpoint near) const { return nodes_[near.node].peers[near.port].value(); }
+    [[nodiscard]] const LinkSpec& link_at(Endpoint end) const;
 
     // These throw InputError, with a suggestion. A host's name stands for its first adapter.
     [[nodiscard]] NodeIndex node_named(const std::string& name) const;

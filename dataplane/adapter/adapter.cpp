@@ -11,8 +11,8 @@ namespace {
 
 constexpr uint32_t kFirstQpn = 0x10;
 
-// An adapter that cannot send must not pile up CNPs without end.
-constexpr size_t kMostWaitingNotifications = 4096;
+// An adapter that cannot send must not pile up CNPs and the like without end.
+constexpr size_t kMostAdopted = 4096;
 
 }  // namespace
 
@@ -106,6 +106,10 @@ void Adapter::limit_drain(std::optional<Rate> rate) {
     set_drain_timer();
 }
 
+void Adapter::set_stack_full(bool full) {
+    if (std::exchange(stack_full_, full) != full) set_drain_timer();
+}
+
 void Adapter::hold(PacketPtr packet) {
     const bool first = inbound_.empty();
     ++counters_.rx_delayed_packets;
@@ -114,7 +118,7 @@ void Adapter::hold(PacketPtr packet) {
 }
 
 void Adapter::set_drain_timer() {
-    if (inbound_.empty() || drain_rate_ == Rate()) return drain_timer_.cancel();
+    if (inbound_.empty() || stack_full_ || drain_rate_ == Rate()) return drain_timer_.cancel();
     drain_timer_.set(
         now() + (drain_rate_ ? drain_rate_->time_for(port_->wire_size(inbound_.front().frame_size)) : Time::zero()));
 }
@@ -124,11 +128,14 @@ void Adapter::drain() {
         const PacketPtr packet(&inbound_.pop());
         on_drained(*packet);
         deliver(*packet);
-    } while (!drain_rate_ && !inbound_.empty());
+    } while (!drain_rate_ && !stack_full_ && !inbound_.empty());
     set_drain_timer();
 }
 
 void Adapter::deliver(Packet& packet) {
+    if (stack_ != nullptr && stack_->take(packet)) return;
+    if (packet.headers.content != wire::Content::rdma) return port_->count_drop(Drop::unknown_protocol);
+    packet.unwrap();
     if (const auto reason = hand_to_queue_pair(packet)) port_->count_drop(*reason);
 }
 
@@ -146,7 +153,9 @@ std::optional<Drop> Adapter::hand_to_queue_pair(Packet& packet) {
     if (qp == nullptr || qp->service() != wire::service_of(headers.bth.opcode)) return Drop::no_queue_pair;
     if (!qp->receives()) return Drop::queue_pair_not_ready;
     const auto reason = qp->receive(packet);
-    if (headers.met_congestion() && reason != Drop::wrong_peer) notify_source(*qp, headers);
+    if (headers.met_congestion() && reason != Drop::wrong_peer)
+        notify_source(headers,
+                      qp->service() == wire::Service::ud ? headers.deth.source : Qpn{qp->attributes().dest_qp_num});
     return reason;
 }
 
@@ -179,21 +188,30 @@ void Adapter::loop_back_to_group(const Packet& packet) {
     busy_lanes_ |= mask_of(kLoopbackLane);
 }
 
-void Adapter::notify_source(const QueuePair& qp, const wire::Headers& marked) {
+PacketPtr Adapter::new_packet(const ibv_ah_attr& to, Qpn source, Qpn destination, uint8_t opcode) const {
+    PacketPtr packet = engine().packets().allocate();
+    wire::Bth& bth = packet->headers.bth;
+    bth.opcode = opcode;
+    bth.migrated = true;  // the state of a queue pair without an alternate path
+    bth.destination = destination;
+    address(packet->headers, to, source);
+    return packet;
+}
+
+void Adapter::notify_source(const wire::Headers& marked, std::optional<Qpn> source) {
     ++counters_.np_ecn_marked_roce_packets;
     const auto notification = notification_for(marked);
-    if (!notification || adopted_count_ >= kMostWaitingNotifications) return;
-    const Qpn source = qp.service() == wire::Service::ud ? marked.deth.source : Qpn{qp.attributes().dest_qp_num};
+    if (!notification || !source || !can_adopt_more()) return;
     if (notification->least_gap > Time::zero()) {
         if (next_notification_.size() >= prune_notifications_at_) {
             std::erase_if(next_notification_, [this](const auto& entry) { return entry.second <= now(); });
             prune_notifications_at_ = 2 * next_notification_.size() + 64;
         }
-        Time& next = next_notification_[uint64_t{raw(station_of(marked.grh->source))} << 32 | raw(source)];
+        Time& next = next_notification_[uint64_t{raw(station_of(marked.grh->source))} << 32 | raw(*source)];
         if (now() < next) return;
         next = now() + notification->least_gap;
     }
-    PacketPtr packet = qp.new_packet(notification->to, source, notification->opcode, 0);
+    PacketPtr packet = new_packet(notification->to, marked.bth.destination, *source, notification->opcode);
     packet->headers.bth.migrated = false;
     packet->headers.bth.becn = true;
     packet->set_payload(0);
@@ -215,11 +233,18 @@ void Adapter::unschedule(Sender& sender) {
     if (sender.waiting_in_ != nullptr) std::exchange(sender.waiting_in_, nullptr)->remove(sender);
 }
 
+bool Adapter::can_adopt_more() const {
+    return adopted_count_ < kMostAdopted;
+}
+
 void Adapter::adopt(const ibv_ah_attr& destination, PacketPtr packet) {
-    const unsigned index = lane_for(destination);
+    adopt(lane_for(destination), std::move(packet));
+}
+
+void Adapter::adopt(unsigned lane, PacketPtr packet) {
     ++adopted_count_;
-    lanes_[index].adopted.push(*packet.release());
-    busy_lanes_ |= mask_of(static_cast<Vl>(index));
+    lanes_[lane].adopted.push(*packet.release());
+    busy_lanes_ |= mask_of(static_cast<Vl>(lane));
     wake();
 }
 

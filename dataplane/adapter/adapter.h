@@ -46,6 +46,15 @@ public:
     virtual void on_port_change() = 0;
 };
 
+/// Sees an arrival before the queue pairs do.
+class HostStack {
+public:
+    virtual ~HostStack() = default;
+
+    /// False if the packet is not for it. Otherwise it may keep the payload.
+    virtual bool take(Packet& packet) = 0;
+};
+
 class Adapter : public Node {
 public:
     static constexpr uint32_t kMaxQueuePairs = 1U << 16;
@@ -69,6 +78,9 @@ public:
 
     /// 0 if this adapter can send to the address, and otherwise the kernel's errno.
     [[nodiscard]] virtual int check_address(const ibv_ah_attr& address) const = 0;
+
+    /// Whether a packet is addressed to this adapter, and not to a group or to another.
+    [[nodiscard]] bool is_own(const wire::Headers& headers) const { return !refuses_to_receive(headers); }
 
     /// The address by which to answer a packet that this adapter has accepted.
     [[nodiscard]] virtual ibv_ah_attr sender_of(const wire::Headers& headers) const = 0;
@@ -104,6 +116,11 @@ public:
     /// How fast the host takes packets out of the receive buffer: at once without a limit, and never at a rate of 0.
     void limit_drain(std::optional<Rate> rate);
 
+    void set_stack(HostStack* stack) { stack_ = stack; }
+
+    /// While the stack has no room, arrivals wait in the receive buffer.
+    void set_stack_full(bool full);
+
     // For queue pairs.
 
     /// Fills in what comes before the BTH, which must be there already.
@@ -122,6 +139,14 @@ public:
 
     /// Sends a packet that no sender will: a CNP, or an acknowledgement whose queue pair is going away.
     void adopt(const ibv_ah_attr& destination, PacketPtr packet);
+    void adopt(unsigned lane, PacketPtr packet);
+    [[nodiscard]] bool can_adopt_more() const;
+
+    /// With the headers up to the BTH.
+    [[nodiscard]] PacketPtr new_packet(const ibv_ah_attr& to, Qpn source, Qpn destination, uint8_t opcode) const;
+
+    /// Answers a packet that met congestion with a CNP, if it is time for one and its queue pair is known.
+    void notify_source(const wire::Headers& marked, std::optional<Qpn> source);
 
     /// Work was scheduled from outside an event.
     void wake() { wake_timer_.set(now()); }
@@ -150,7 +175,7 @@ protected:
     void on_timer(uint32_t id);
 
     /// Whether an arrival can be delivered without waiting in the receive buffer.
-    [[nodiscard]] bool drains_at_once() const { return !drain_rate_ && inbound_.empty(); }
+    [[nodiscard]] bool drains_at_once() const { return !drain_rate_ && !stack_full_ && inbound_.empty(); }
     void deliver(Packet& packet);
 
     /// Keeps an arrival until the host takes it, which `on_drained` is told of.
@@ -203,7 +228,7 @@ private:
     [[nodiscard]] bool is_for_group(const wire::Headers& headers) const;
     std::optional<Drop> hand_to_group(const Packet& packet);
     void loop_back_to_group(const Packet& packet);
-    void notify_source(const QueuePair& qp, const wire::Headers& marked);
+
     void drain();
     void set_drain_timer();
     void prepare_all();
@@ -214,6 +239,8 @@ private:
     VlMask busy_lanes_ = 0;  // with a sender waiting
     VlMask prepared_lanes_ = 0;
     bool goes_back_to_0_;
+    bool stack_full_ = false;
+    HostStack* stack_ = nullptr;
     size_t adopted_count_ = 0;
     std::optional<Rate> drain_rate_;
     IntrusiveQueue<Packet> inbound_;

@@ -29,14 +29,9 @@ void GeneralServices::set_agent(uint8_t management_class, Agent agent) {
 }
 
 void GeneralServices::send(const ibv_ah_attr& to, const wire::Mad& mad, Qpn destination) {
-    PacketPtr packet = adapter_.engine().packets().allocate();
-    wire::Headers& headers = packet->headers;
-    headers.bth.opcode = IBV_OPCODE_UD_SEND_ONLY;
-    headers.bth.migrated = true;
-    headers.bth.destination = destination;
-    headers.bth.psn = psn_++ & wire::kPsnMask;
-    headers.deth = {kQkey, kNumber};
-    adapter_.address(headers, to, kNumber);
+    PacketPtr packet = adapter_.new_packet(to, kNumber, destination, IBV_OPCODE_UD_SEND_ONLY);
+    packet->headers.bth.psn = psn_++ & wire::kPsnMask;
+    packet->headers.deth = {kQkey, kNumber};
     Buffer payload = adapter_.engine().buffers().allocate();
     std::copy(mad.begin(), mad.end(), payload.get());
     packet->set_payload(wire::kMadSize, std::move(payload));

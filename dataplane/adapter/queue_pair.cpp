@@ -135,13 +135,8 @@ void QueuePair::count_received(uint32_t bytes) {
 }
 
 PacketPtr QueuePair::new_packet(const ibv_ah_attr& to, Qpn destination, uint8_t opcode, uint64_t psn) const {
-    PacketPtr packet = adapter_.engine().packets().allocate();
-    wire::Headers& headers = packet->headers;
-    headers.bth.opcode = opcode;
-    headers.bth.migrated = true;  // the state of a queue pair without an alternate path
-    headers.bth.destination = destination;
-    headers.bth.psn = psn & wire::kPsnMask;
-    adapter_.address(headers, to, number_);
+    PacketPtr packet = adapter_.new_packet(to, number_, destination, opcode);
+    packet->headers.bth.psn = psn & wire::kPsnMask;
     return packet;
 }
 

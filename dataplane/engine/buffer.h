@@ -10,6 +10,8 @@
 
 namespace fabemu {
 
+constexpr uint32_t kBufferSize = 4352;
+
 class BufferPool;
 
 struct BufferRelease {
@@ -17,7 +19,7 @@ struct BufferRelease {
     void operator()(uint8_t* data) const;
 };
 
-/// Room for one MTU of payload.
+/// Room for one MTU of payload, or for a whole frame. One that a port has filled has room only for what it holds.
 using Buffer = std::unique_ptr<uint8_t, BufferRelease>;
 
 class BufferPool {
@@ -27,13 +29,20 @@ public:
     BufferPool& operator=(const BufferPool&) = delete;
     virtual ~BufferPool() = default;
 
-    Buffer allocate() {
-        Buffer buffer(take(), BufferRelease{this});
-        ++in_use_;
-        return buffer;
-    }
+    Buffer allocate() { return own(take()); }
 
     [[nodiscard]] size_t in_use() const { return in_use_; }
+
+protected:
+    // For memory that comes from a device, and goes to one.
+    Buffer own(uint8_t* data) {
+        ++in_use_;
+        return Buffer(data, BufferRelease{this});
+    }
+    uint8_t* disown(Buffer buffer) {
+        --in_use_;
+        return buffer.release();
+    }
 
 private:
     friend BufferRelease;
@@ -58,7 +67,7 @@ class HeapBufferPool final : public BufferPool {
 
     void give_back(uint8_t* data) override { free_.push_back(data); }
 
-    std::deque<std::array<uint8_t, kMaxMtu>> blocks_;
+    std::deque<std::array<uint8_t, kBufferSize>> blocks_;
     std::vector<uint8_t*> free_;
 };
 

@@ -39,6 +39,11 @@ enum class Drop : uint8_t {
     queue_full,
     receiver_overflow,
     pfc_watchdog,
+    malformed,
+    unknown_protocol,
+    wrong_mac,
+    no_neighbour,
+    ring_overflow,
 };
 
 struct DropInfo {
@@ -48,7 +53,7 @@ struct DropInfo {
     std::string_view text;
 };
 
-inline constexpr std::array<DropInfo, 28> kDropReasons{{
+inline constexpr std::array<DropInfo, 33> kDropReasons{{
     {Drop::link_loss, "link-loss", "", "lost on the cable"},
     {Drop::port_not_active, "port-not-active", "PortXmitDiscards", "the port has not been activated"},
     {Drop::buffer_overrun, "buffer-overrun", "ExcessiveBufferOverrunErrors", "sent without credit to a full buffer"},
@@ -78,6 +83,11 @@ inline constexpr std::array<DropInfo, 28> kDropReasons{{
     {Drop::queue_full, "queue-full", "", "its priority is lossy, and its output queue was full"},
     {Drop::receiver_overflow, "receiver-overflow", "", "the adapter's receive buffer was full"},
     {Drop::pfc_watchdog, "pfc-watchdog", "PortXmitDiscards", "the watchdog has found its output queue stormed"},
+    {Drop::malformed, "malformed", "PortRcvErrors", "too short, too long, or with headers that do not add up"},
+    {Drop::unknown_protocol, "unknown-protocol", "", "of a protocol that its receiver does not speak"},
+    {Drop::wrong_mac, "wrong-mac", "", "addressed to another MAC"},
+    {Drop::no_neighbour, "no-neighbour", "PortXmitDiscards", "the host beyond the port does not say what its MAC is"},
+    {Drop::ring_overflow, "ring-overflow", "", "a ring of the kernel or of the port's driver was full"},
 }};
 
 constexpr const DropInfo& describe(Drop reason) {

@@ -30,7 +30,11 @@ PacketPtr Engine::copy(const Packet& packet) {
     twin->share = packet.share;
     twin->headers = packet.headers;
     twin->set_payload(packet.payload_size, packet.payload ? buffers_.allocate() : Buffer());
-    std::copy(packet.bytes().begin(), packet.bytes().end(), twin->payload.get());
+    twin->frame_size = packet.frame_size;
+    twin->payload_at = packet.payload_at;
+    twin->kept_size = packet.kept_size;
+    const size_t used = std::max<size_t>(packet.kept_size, packet.payload_at + packet.bytes().size());
+    std::copy_n(packet.payload.get(), used, twin->payload.get());
     return twin;
 }
 

@@ -27,15 +27,26 @@ struct Packet {
     wire::Headers headers;
     Buffer payload;  ///< empty when only the length matters
     PacketPool* pool = nullptr;
+    // A packet from a port stays in the buffer that it came in.
+    uint16_t payload_at = 0;
+    uint16_t kept_size = 0;  ///< not 0 if the buffer starts with an Ethernet frame that can be sent on
 
     /// Call once the headers are complete.
     void set_payload(uint32_t size, Buffer bytes = {}) {
         payload_size = static_cast<uint16_t>(size);
         frame_size = static_cast<uint16_t>(headers.frame_size(size));
         payload = std::move(bytes);
+        payload_at = kept_size = 0;
     }
 
-    [[nodiscard]] ByteSpan bytes() const { return {payload.get(), payload ? payload_size : size_t{0}}; }
+    /// Moves the payload to the start of its buffer, where a transport expects it.
+    void unwrap() {
+        if (payload_at != 0) std::memmove(payload.get(), payload.get() + payload_at, payload_size);
+        payload_at = kept_size = 0;
+    }
+
+    [[nodiscard]] ByteSpan bytes() const { return {payload.get() + payload_at, payload ? payload_size : size_t{0}}; }
+    [[nodiscard]] ByteSpan kept_frame() const { return {payload.get(), kept_size}; }
     [[nodiscard]] uint16_t blocks() const { return wire::blocks_of(frame_size); }
     [[nodiscard]] bool is_management() const { return headers.lrh.vl == kManagementVl; }
     [[nodiscard]] bool is_data() const { return !is_management() && !headers.info().is_acknowledgement(); }

@@ -32,14 +32,75 @@ void Port::bring_link_up() {
 }
 
 void Port::take_link_down() {
-    for (Port* end : {this, peer_}) {
-        end->settings_.state = PortState::down;
-        end->deaf_until_ = kNever;
-        ++end->counters_.link_downed;
-        end->note_held_back(0, false);
-        end->on_link_down();
-    }
+    for (Port* end : {this, peer_}) end->mark_down();
     for (Port* end : {this, peer_}) end->node_.on_link_change(end->number_);
+}
+
+void Port::mark_down() {
+    settings_.state = PortState::down;
+    deaf_until_ = kNever;
+    ++counters_.link_downed;
+    note_held_back(0, false);
+    on_link_down();
+}
+
+void Port::bring_end_up() {
+    deaf_until_ = last_arrival_;
+    settings_.state = PortState::init;
+    on_link_up();
+    node_.on_link_change(number_);
+}
+
+void Port::take_end_down() {
+    mark_down();
+    node_.on_link_change(number_);
+}
+
+// The real cable has taken the time already. A burst comes a picosecond apart, which keeps its order.
+Event Port::next_arrival(EventKind kind) {
+    last_arrival_ = std::max(last_arrival_, node_.now() + node_.latency()) + Time(1);
+    return {last_arrival_, node_.id(), kind, number_};
+}
+
+[[gnu::always_inline]] inline bool Port::loses(Packet& packet, Time start) {
+    ++counters_.xmit_packets;
+    counters_.xmit_bytes += packet.frame_size;
+    counters_.xmit_data_packets += packet.is_data() ? 1 : 0;
+    std::optional<Drop> lost;
+    for (Impairment* impairment : impairments_) {
+        if (!lost) lost = impairment->strikes(packet);
+    }
+    for (Tap* tap : taps_) tap->on_packet(*this, start, packet);
+    if (lost) count_drop(*lost);
+    return lost.has_value();
+}
+
+void Port::arrive(PacketPtr packet) {
+    if (!peer_->has_outlet() && peer_->loses(*packet, node_.now())) return;
+    Event arrival = next_arrival(EventKind::arrival);
+    packet->tail_arrival = arrival.time;
+    arrival.packet = packet.release();
+    node_.engine().schedule(arrival);
+}
+
+void Port::arrive(const wire::FlowControl& packet) {
+    if (!peer_->has_outlet()) {
+        for (Tap* tap : peer_->taps_) tap->on_flow_control(*peer_, node_.now(), packet);
+        if (peer_->loses_link_packet()) return;
+    }
+    Event arrival = next_arrival(EventKind::flow_control);
+    arrival.credits = packet;
+    node_.engine().schedule(arrival);
+}
+
+void Port::arrive(const wire::Pause& frame) {
+    if (!peer_->has_outlet()) {
+        for (Tap* tap : peer_->taps_) tap->on_pause(*peer_, node_.now(), frame);
+        if (peer_->loses_link_packet()) return;
+    }
+    Event arrival = next_arrival(EventKind::flow_control);
+    arrival.pause = frame;
+    node_.engine().schedule_upkeep(arrival);
 }
 
 void Port::set_speed(const LinkSpeed& speed) {
@@ -79,17 +140,10 @@ void Port::discard(PacketPtr packet, Drop reason) {
 bool Port::transmit(PacketPtr packet) {
     const Time start = std::max(node_.now(), free_at_);
     free_at_ = start + time_to_send(packet->frame_size);
-    ++counters_.xmit_packets;
-    counters_.xmit_bytes += packet->frame_size;
-    counters_.xmit_data_packets += packet->is_data() ? 1 : 0;
-    std::optional<Drop> lost;
-    for (Impairment* impairment : impairments_) {
-        if (!lost) lost = impairment->strikes(*packet);
-    }
-    for (Tap* tap : taps_) tap->on_packet(*this, start, *packet);
-    if (lost) {
-        count_drop(*lost);
-        return false;
+    if (loses(*packet, start)) return false;
+    if (outlet_ != nullptr) [[unlikely]] {
+        outlet_->send(std::move(packet));
+        return true;
     }
     packet->tail_arrival = free_at_ + flight_;
     Event arrival((peer_cuts_through_ ? start : free_at_) + flight_, peer_node_, EventKind::arrival, peer_number_);
@@ -116,6 +170,10 @@ bool Port::transmit(const wire::FlowControl& packet) {
     const Time start = occupy_for_link_packet(wire::kFlowControlSize);
     for (Tap* tap : taps_) tap->on_flow_control(*this, start, packet);
     if (loses_link_packet()) return false;
+    if (outlet_ != nullptr) [[unlikely]] {
+        outlet_->send(packet);
+        return true;
+    }
     // It takes the same pipeline as data, because its FCTBS must not overtake the blocks that it counts.
     Event arrival(free_at_ + flight_, peer_node_, EventKind::flow_control, peer_number_);
     arrival.credits = packet;
@@ -127,6 +185,10 @@ bool Port::transmit(const wire::Pause& frame) {
     const Time start = occupy_for_link_packet(wire::kMinEthernetFrame);
     for (Tap* tap : taps_) tap->on_pause(*this, start, frame);
     if (loses_link_packet()) return false;
+    if (outlet_ != nullptr) {
+        outlet_->send(frame);
+        return true;
+    }
     Event arrival(free_at_ + flight_, peer_node_, EventKind::flow_control, peer_number_);
     arrival.pause = frame;
     node_.engine().schedule_upkeep(arrival);

@@ -16,6 +16,10 @@ struct LinkSpec {
     LinkSpeed speed = LinkSpeed::at(Rate::from_gbps(400));
     Time delay = 100ns;
     uint32_t mtu = kMaxMtu;
+    bool rate_is_given = false;  ///< otherwise an external link takes a default of its own
+    Time os_delay{};             ///< not zero for an external link: how long the operating system may keep a frame
+
+    [[nodiscard]] bool is_external() const { return os_delay != Time::zero(); }
 };
 
 /// Sees what a port sends, at the time when its first byte leaves.
@@ -37,6 +41,15 @@ public:
 
     /// Whether a flow-control packet or a pause frame is lost.
     virtual bool strikes_link_packet() = 0;
+};
+
+/// Takes what a port sends, where the cable is a real one.
+class Outlet {
+public:
+    virtual ~Outlet() = default;
+    virtual void send(PacketPtr packet) = 0;
+    virtual void send(const wire::FlowControl& /*packet*/) {}
+    virtual void send(const wire::Pause& /*frame*/) {}
 };
 
 /// Where a port gets its data packets from. `head` is the packet that `take` would give.
@@ -62,6 +75,15 @@ public:
     void bring_link_up();
     void take_link_down();
 
+    // With an outlet, the cable is outside the model. Each end then goes up and down alone, and is handed what arrives.
+    void set_outlet(Outlet* outlet) { outlet_ = outlet; }
+    [[nodiscard]] bool has_outlet() const { return outlet_ != nullptr; }
+    void bring_end_up();
+    void take_end_down();
+    void arrive(PacketPtr packet);
+    void arrive(const wire::FlowControl& packet);
+    void arrive(const wire::Pause& frame);
+
     /// Of this direction only.
     void set_speed(const LinkSpeed& speed);
 
@@ -84,7 +106,8 @@ public:
     /// From a packet's start here to when the far node acts on it, if that cuts through.
     [[nodiscard]] Time flight() const { return flight_; }
 
-    /// The other end, for those who look at the fabric from outside. Null without a cable.
+    /// The other end, for those who look at the fabric from outside. Null without a cable. If it is in another process,
+    /// this is an idle stand-in, whose taps, impairments and counters see what arrives from there.
     [[nodiscard]] Port* peer() const { return peer_; }
 
     PortSettings& settings() { return settings_; }
@@ -101,7 +124,7 @@ public:
     /// Drops a packet that the port refuses, in the time that sending it would take. That paces a sender without end.
     void discard(PacketPtr packet, Drop reason);
 
-    void count_drop(Drop reason) { ++counters_.drops[reason]; }
+    void count_drop(Drop reason, uint64_t count = 1) { counters_.drops[reason] += count; }
     void count_mark() { ++counters_.marked; }
 
     void add_tap(Tap& tap) { taps_.push_back(&tap); }
@@ -175,6 +198,9 @@ private:
     void change_held_back(VlMask lanes, bool idle);
     Time occupy_for_link_packet(uint32_t size);
     bool loses_link_packet();
+    bool loses(Packet& packet, Time start);
+    void mark_down();
+    Event next_arrival(EventKind kind);
 
     Node& node_;
     PortNumber number_;
@@ -190,6 +216,7 @@ private:
     Time free_at_{};
     Time deaf_until_{-1};
     Time waiting_since_ = kNever;
+    Outlet* outlet_ = nullptr;
     std::vector<Impairment*> impairments_;
     std::vector<Tap*> taps_;
     LinkSpec link_;
@@ -199,6 +226,7 @@ private:
     Rate full_rate_;
     uint64_t earlier_ticks_ = 0;  // of waiting, at speeds that the port has had before
     Time waited_{};
+    Time last_arrival_{};  // through the outlet
     Time held_back_changed_{};
     std::vector<Time> held_back_for_;  // by lane, up to the last change
 };

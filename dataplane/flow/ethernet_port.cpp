@@ -19,7 +19,9 @@ void EthernetPort::on_link_down() {
 bool EthernetPort::admit(Packet& packet) {
     if (!note_arrival(packet)) return false;
     const wire::Headers& headers = packet.headers;
-    packet.ingress_vl = priorities_.classify(headers.grh->traffic_class, headers.ethernet.pcp());
+    packet.ingress_vl = headers.content == wire::Content::ordinary_ip
+                            ? priorities_.ordinary_ip
+                            : priorities_.classify(headers.grh->traffic_class, headers.ethernet.pcp());
     if (packet.corrupted) count_drop(Drop::bad_crc);
     return !packet.corrupted;
 }

@@ -60,6 +60,13 @@ public:
 
     void on_pause(const wire::Pause& frame);
     void on_pause_timer();
+
+    // For a real cable, whose time may have run ahead of the fabric's. Each acts through the timer, at once.
+    void renew_pauses() { set_timer(refresh_at_ = node().now()); }
+    void cut_pause_short(Vl priority) {
+        if ((paused_ & mask_of(priority)) != 0) set_timer(paused_until_[priority] = node().now());
+    }
+
     void count_watchdog() { ++watchdog_fired_; }
 
     [[nodiscard]] std::vector<NamedCounter> named_counters() const override;

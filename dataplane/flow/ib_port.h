@@ -61,6 +61,11 @@ public:
     void on_flow_control(const wire::FlowControl& packet);
     void on_credit_refresh();
 
+    /// A real cable has lost something, of whichever lane.
+    void repeat_credits() {
+        for (Vl vl = 0; vl < vl_cap(); ++vl) note_loss(vl);
+    }
+
     [[nodiscard]] const LaneCredits& credits(Vl vl) const { return credits_[vl]; }
     [[nodiscard]] uint32_t buffer_blocks() const { return buffer_blocks_; }
 

@@ -23,6 +23,7 @@ struct Priorities {
     VlMask strict = mask_of(kNotificationPriority);
     std::array<uint8_t, kPriorities> weights{};  ///< of those that are not strict; at least 1
     uint16_t pause_quanta = UINT16_MAX;
+    Vl ordinary_ip = 7;  ///< whatever its DSCP
 
     [[nodiscard]] bool is_lossless(Vl priority) const { return (lossless & mask_of(priority)) != 0; }
 

@@ -22,7 +22,7 @@ uint64_t largest_frame(const LinkSpec& link) {
 // begun, and all that the cable holds in both directions.
 Bytes headroom_needed(const LinkSpec& link, Time round_trip) {
     return {3 * largest_frame(link) + 2 * uint64_t{wire::kMinEthernetFrame + wire::kFrameGap} +
-            bytes_in(link, round_trip)};
+            bytes_in(link, round_trip + 2 * link.os_delay)};
 }
 
 Bytes scaled_to(const LinkSpec& link, Time time, unsigned frames) {

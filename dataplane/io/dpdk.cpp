@@ -1,4 +1,4 @@
-// The only file that includes DPDK's headers.
+// Starting the EAL, and pools that grow.
 #include "dataplane/io/dpdk.h"
 
 #include <fmt/format.h>
@@ -10,8 +10,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <optional>
 #include <stdexcept>
+
+#include "dataplane/io/dpdk_log.h"
 
 namespace fabemu {
 namespace {
@@ -20,16 +24,64 @@ constexpr unsigned kFirstStep = 512;
 constexpr unsigned kLargestStep = 65536;
 // A cache keeps the busiest mbufs warm, but takes a megabyte of the EAL's small heap, so only the first step has one.
 constexpr unsigned kCacheSize = 128;
-constexpr unsigned kDataRoom = RTE_PKTMBUF_HEADROOM + kMaxMtu;
+constexpr unsigned kDataRoom = RTE_PKTMBUF_HEADROOM + kBufferSize;
 constexpr size_t kDataOffset = sizeof(rte_mbuf) + RTE_PKTMBUF_HEADROOM;
 
 [[noreturn]] void fail(std::string_view what, int error) {
     throw std::runtime_error(fmt::format("DPDK could not {}: {}", what, rte_strerror(error)));
 }
 
+/// What DPDK would say of these is hard to act on.
+void check_pci_device(const std::string& address) {
+    const std::filesystem::path device = "/sys/bus/pci/devices/" + address;
+    std::error_code ignored;
+    if (!std::filesystem::exists(device, ignored))
+        throw std::runtime_error(fmt::format("there is no PCI device {}; 'lspci -D' lists them", address));
+    const std::string driver = std::filesystem::read_symlink(device / "driver", ignored).filename();
+    if (driver != "vfio-pci" && driver.find("uio") == std::string::npos && !driver.starts_with("mlx")) {
+        throw std::runtime_error(fmt::format(
+            "PCI device {0} is bound to {1}; run 'dpdk-devbind.py -b vfio-pci {0}', or name its interface instead",
+            address, driver.empty() ? "no driver" : driver));
+    }
+}
+
+void check_hugepages(size_t needed_mb) {
+    size_t free_kb = 0;
+    std::error_code ignored;
+    for (const auto& size : std::filesystem::directory_iterator("/sys/kernel/mm/hugepages", ignored)) {
+        size_t pages = 0;
+        std::ifstream(size.path() / "free_hugepages") >> pages;
+        free_kb += pages * std::stoul(size.path().filename().string().substr(std::strlen("hugepages-")));
+    }
+    if (free_kb / 1024 < needed_mb) {
+        throw std::runtime_error(
+            fmt::format("PCI ports need {} MB of hugepages, and {} are free; run 'sysctl vm.nr_hugepages={}'",
+                        needed_mb, free_kb / 1024, needed_mb));
+    }
+}
+
+std::vector<std::string> options_for(const std::vector<DeviceSpec>& ports) {
+    size_t megabytes = 16;
+    std::vector<std::string> options;
+    for (const DeviceSpec& port : ports) {
+        megabytes += 4 + size_t{mbufs_for(port)} * 6 / 1024;
+        if (port.kind != DeviceSpec::Kind::pci) continue;
+        check_pci_device(port.name);
+        options.push_back("--allow=" + port.name + port.arguments);
+    }
+    if (options.empty()) return {"--no-huge", "--no-pci", "--no-shconf", fmt::format("-m{}", megabytes)};
+    check_hugepages(megabytes);
+    options.emplace_back("--in-memory");
+    return options;
+}
+
 }  // namespace
 
-DpdkEnvironment::DpdkEnvironment(const std::string& runtime_directory) {
+void MempoolRelease::operator()(rte_mempool* pool) const {
+    rte_mempool_free(pool);
+}
+
+DpdkEnvironment::DpdkEnvironment(const std::string& runtime_directory, const std::vector<DeviceSpec>& ports) {
     // Left to itself the EAL pins the thread to one CPU, the same one for every lab.
     cpu_set_t allowed;
     sched_getaffinity(0, sizeof allowed, &allowed);
@@ -37,15 +89,9 @@ DpdkEnvironment::DpdkEnvironment(const std::string& runtime_directory) {
     for (int cpu = 0; cpu < RTE_MAX_LCORE; ++cpu) {
         if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
     }
-    std::vector<std::string> words{"fabemu",
-                                   "--no-huge",
-                                   "--no-pci",
-                                   "--no-shconf",
-                                   "--no-telemetry",
-                                   "--log-level=*:error",
-                                   "-m",
-                                   "16",
-                                   fmt::format("--lcores=0@({})", fmt::join(cpus, ","))};
+    std::vector<std::string> words = options_for(ports);
+    words.insert(words.begin(), {"fabemu", "--no-telemetry", "--log-level=*:error",
+                                 fmt::format("--lcores=0@({})", fmt::join(cpus, ","))});
     std::vector<char*> arguments;
     arguments.reserve(words.size());
     for (std::string& word : words) arguments.push_back(word.data());
@@ -54,9 +100,11 @@ DpdkEnvironment::DpdkEnvironment(const std::string& runtime_directory) {
     const char* inherited = std::getenv(kVariable);
     const auto before = inherited != nullptr ? std::optional<std::string>(inherited) : std::nullopt;
     setenv(kVariable, runtime_directory.c_str(), 1);
+    const DpdkLog log;
     const int result = rte_eal_init(static_cast<int>(arguments.size()), arguments.data());
     before ? setenv(kVariable, before->c_str(), 1) : unsetenv(kVariable);
-    if (result < 0) fail("start", rte_errno);
+    if (result < 0)
+        throw std::runtime_error(fmt::format("DPDK could not start: {}{}", rte_strerror(rte_errno), log.text()));
     sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
@@ -91,10 +139,7 @@ public:
     rte_mbuf* allocate() { return rte_pktmbuf_alloc(pool_.get()); }
 
 private:
-    struct Free {
-        void operator()(rte_mempool* pool) const { rte_mempool_free(pool); }
-    };
-    std::unique_ptr<rte_mempool, Free> pool_;
+    Mempool pool_;
 };
 
 MbufPool::MbufPool(const DpdkEnvironment& /*environment*/) {
@@ -114,7 +159,15 @@ uint8_t* MbufPool::take() {
 }
 
 void MbufPool::give_back(uint8_t* data) {
-    rte_pktmbuf_free(reinterpret_cast<rte_mbuf*>(data - kDataOffset));
+    rte_pktmbuf_free(mbuf_of(data));
+}
+
+Buffer MbufPool::adopt(rte_mbuf* mbuf) {
+    return own(rte_pktmbuf_mtod(mbuf, uint8_t*));
+}
+
+rte_mbuf* MbufPool::mbuf_of(uint8_t* data) {
+    return reinterpret_cast<rte_mbuf*>(data - kDataOffset);
 }
 
 }  // namespace fabemu

@@ -1,25 +1,9 @@
 // Wire bytes and CRCs are made here, and only for a link that somebody watches.
 #include "dataplane/io/link_recorder.h"
 
-#include "dataplane/flow/ethernet_port.h"
+#include "dataplane/io/frame_codec.h"
 
 namespace fabemu {
-namespace {
-
-const Mac& mac_of(const Port& port) {
-    return static_cast<const EthernetPort&>(port).mac();
-}
-
-/// A router puts the MACs of each link into a frame. One that is only bridged keeps those of its two adapters.
-wire::MacPair macs_on(const Port& from, const wire::Headers& headers) {
-    const Gid& to = headers.grh->destination;
-    const bool routed = wire::is_routable(headers);
-    const Mac source = routed ? mac_of(from) : make_mac(false, raw(station_of(headers.grh->source)));
-    if (is_multicast(to)) return {source, multicast_mac(to)};
-    return {source, routed ? mac_of(*from.peer()) : make_mac(false, raw(station_of(to)))};
-}
-
-}  // namespace
 
 LinkRecorder::LinkRecorder(Port& near, std::chrono::nanoseconds epoch, Sink sink)
     : near_(near), epoch_(epoch), sink_(std::move(sink)) {
@@ -33,15 +17,9 @@ LinkRecorder::~LinkRecorder() {
 }
 
 void LinkRecorder::on_packet(const Port& from, Time time, const Packet& packet) {
-    static constexpr std::array<uint8_t, kMaxMtu> kZeros{};  // stands in for traffic that has no bytes
-    const ByteView payload = packet.payload ? packet.bytes() : ByteView(kZeros).first(packet.payload_size);
-    const wire::Headers& headers = packet.headers;
-    const bool is_ethernet = headers.network != wire::Network::infiniband;
-    std::array<uint8_t, wire::kMaxFrameSize> room;
-    const ByteSpan frame = is_ethernet ? wire::emit_ethernet(headers, macs_on(from, headers), payload, room)
-                                       : wire::emit(headers, payload, room);
-    // This far from the end lies the ICRC, whether a VCRC or padding follows it or nothing does.
-    if (packet.corrupted) frame[frame.size() - 3] ^= 1;
+    const bool is_ethernet = packet.headers.network != wire::Network::infiniband;
+    std::array<uint8_t, kBufferSize> room;
+    const ByteSpan frame = emit_packet(packet, is_ethernet ? macs_on(from, packet.headers) : wire::MacPair{}, room);
     record(is_ethernet ? wire::ErfType::ethernet : wire::ErfType::packet, from, time, frame);
 }
 

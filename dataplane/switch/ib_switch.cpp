@@ -69,7 +69,14 @@ void IbSwitch::on_link_change(PortNumber number) {
         stranded.push_back(queues_.pop(number, static_cast<Vl>(std::countr_zero(queues_.waiting(number))), now()));
     }
     for (PacketPtr& packet : stranded) discard(std::move(packet), number, Drop::link_down);
-    if (port(0).settings().sm_lid == Lid::none) return;
+    owes_trap_ = discovered_;
+    report_change();
+}
+
+// A change between a switch's discovery and its learning the manager's LID must be told too, or it would be missed.
+void IbSwitch::report_change() {
+    if (!owes_trap_ || port(0).settings().sm_lid == Lid::none) return;
+    owes_trap_ = false;
     traps_unanswered_ = 0;
     changed_at_ = now();
     trap_timer_.set(now());  // one trap for all the links that change at this moment
@@ -185,6 +192,8 @@ void IbSwitch::forward_management(PacketPtr packet) {
     }
     if (output == 0 && !is_response(*packet)) {
         agent_.answer(*packet, input);
+        discovered_ = true;
+        report_change();
         output = next_port(0);
     }
     if (output == 0 || output > port_count()) return port(input).count_drop(directed ? Drop::bad_smp : Drop::no_route);

@@ -75,6 +75,7 @@ private:
     void serve(PortNumber number);
     void expire_heads();
     void send_trap();
+    void report_change();
     [[nodiscard]] Time lifetime_ends(PortNumber output, Vl vl) const;
 
     std::vector<std::unique_ptr<IbPort>> ports_;
@@ -86,6 +87,8 @@ private:
     Timer lifetime_timer_{*this, kLifetime};
     Timer trap_timer_{*this, kTrap};
     unsigned traps_unanswered_ = 0;
+    bool discovered_ = false;
+    bool owes_trap_ = false;
     Time changed_at_{};
 };
 

@@ -1,6 +1,8 @@
 // A frame's way through the switch, and the PFC watchdog.
 #include "dataplane/switch/roce_switch.h"
 
+#include "dataplane/flow/ip_packets.h"
+
 namespace fabemu {
 namespace {
 
@@ -49,6 +51,7 @@ private:
 RoceSwitch::RoceSwitch(Engine& engine, NodeIdentity identity, const Parts& parts, const Random& random)
     : Switch(engine, std::move(identity), parts.latency),
       settings_(parts.settings),
+      station_(parts.station),
       buffer_(parts.settings.buffer),
       random_(random),
       hash_salt_(random_.below(UINT64_MAX)) {
@@ -162,7 +165,7 @@ void RoceSwitch::on_arrival(PortNumber input, PacketPtr packet) {
     const PortNumber number = way_of(packet->headers);
     if (number == kNoPort && groups_.contains(packet->headers.grh->destination))
         return on_multicast_arrival(std::move(packet));
-    if (const auto reason = check_hop(packet->headers, input, number)) return in.count_drop(*reason);
+    if (const auto reason = check_hop(packet->headers, input, number)) return refuse(*packet, *reason);
 
     const Vl priority = packet->ingress_vl;
     Output& output = *outputs_[number];
@@ -175,6 +178,31 @@ void RoceSwitch::on_arrival(PortNumber input, PacketPtr packet) {
     }
     packet->egress = number;
     if (!waits_for_tail(packet, output.port)) enqueue(std::move(packet));
+}
+
+void RoceSwitch::refuse(const Packet& packet, Drop reason) {
+    EthernetPort& in = port(packet.ingress);
+    if (packet.headers.content != wire::Content::ordinary_ip) return in.count_drop(reason);
+    if (station_of(packet.headers.grh->destination) == station_) {
+        PacketPtr reply = echo_reply_to(engine(), packet);
+        return reply ? originate(std::move(reply), packet.ingress) : in.count_drop(Drop::unknown_protocol);
+    }
+    in.count_drop(reason);
+    const auto error = reason == Drop::ttl_expired ? wire::IcmpError::time_exceeded : wire::IcmpError::unreachable;
+    if (PacketPtr report = icmp_error_for(engine(), packet, error, station_))
+        originate(std::move(report), packet.ingress);
+}
+
+// It takes its room from the input that caused it.
+void RoceSwitch::originate(PacketPtr packet, PortNumber cause) {
+    EthernetPort& in = port(cause);
+    const Vl priority = packet->ingress_vl = in.priorities().ordinary_ip;
+    packet->ingress = cause;
+    packet->egress = way_of(packet->headers);
+    if (packet->egress == kNoPort) return;
+    if (!buffer_.admit_lossy(in, priority, packet->frame_size, outputs_[packet->egress]->queues[priority].bytes))
+        return in.count_discard(priority, Drop::queue_full);
+    enqueue(std::move(packet));
 }
 
 void RoceSwitch::on_multicast_arrival(PacketPtr packet) {

@@ -41,6 +41,7 @@ public:
         PortNumber ports;
         Time latency;
         Mac mac;
+        Station station;
         const Priorities& priorities;
         const RoceSwitchSettings& settings;
     };
@@ -105,6 +106,8 @@ private:
     void on_arrival(PortNumber input, PacketPtr packet);
     [[nodiscard]] std::optional<Drop> check_hop(wire::Headers& headers, PortNumber input, PortNumber output) const;
     void on_multicast_arrival(PacketPtr packet);
+    void refuse(const Packet& packet, Drop reason);
+    void originate(PacketPtr packet, PortNumber cause);
     [[nodiscard]] std::vector<PortNumber> outputs_for_group(const Packet& packet) const;
     void replicate(PacketPtr packet);
     uint64_t blurred(uint64_t queued);
@@ -118,6 +121,7 @@ private:
     void restore_quiet_queues(Output& output) const;
 
     const RoceSwitchSettings& settings_;
+    Station station_;
     std::vector<std::unique_ptr<Output>> outputs_;
     SharedBuffer buffer_;
     EcmpTable table_;

@@ -15,6 +15,11 @@ using Mac = std::array<uint8_t, 6>;
 constexpr uint32_t kFabricNetwork = 198U << 24 | 18U << 16;
 constexpr uint32_t kFabricAddresses = 1U << 17;
 
+/// Switches take their addresses from the end of the block, 198.19.255.254 first.
+constexpr Station switch_station(uint32_t ordinal) {
+    return Station{kFabricAddresses - 2 - ordinal};
+}
+
 namespace gid_form {
 constexpr uint64_t kUniqueLocalPrefix = 0xFDFA'B000'0000'0000;
 constexpr uint64_t kMappedIpv4 = uint64_t{0xFFFF} << 32;

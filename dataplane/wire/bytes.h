@@ -1,6 +1,7 @@
 // Bounds-checked views of bytes, and the big-endian bit fields that every header is made of.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <stdexcept>
@@ -41,6 +42,24 @@ constexpr void set(ByteSpan bytes, Field field, T value) {
         bytes[i] = static_cast<uint8_t>((bytes[i] & ~mask) | word);
     }
 }
+
+/// A layout is written once, as a walk over its fields, which a Reader takes to parse and a Writer to emit.
+struct Reader {
+    template <class T>
+    void field(Field place, T& value) const {
+        value = get<T>(bytes, place);
+    }
+    void array(size_t at, ByteSpan value) const { std::copy_n(&bytes[at], value.size(), value.begin()); }
+
+    ByteView bytes;
+};
+
+struct Writer {
+    void field(Field place, auto value) const { set(bytes, place, value); }
+    void array(size_t at, ByteView value) const { std::copy(value.begin(), value.end(), &bytes[at]); }
+
+    ByteSpan bytes;
+};
 
 }  // namespace wire
 }  // namespace fabemu

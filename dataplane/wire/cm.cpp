@@ -15,118 +15,101 @@ constexpr Field at(unsigned byte, unsigned width, unsigned bit = 0) {
     return {byte * 8 + bit, width};
 }
 
-struct Reader {
-    template <class T>
-    void operator()(Field field, T& value) const {
-        value = get<T>(bytes, field);
-    }
-    void operator()(size_t offset, ByteSpan value) const { std::copy_n(&bytes[offset], value.size(), value.begin()); }
-
-    ByteView bytes;
-};
-
-struct Writer {
-    void operator()(Field field, auto value) const { set(bytes, field, value); }
-    void operator()(size_t offset, ByteView value) const { std::copy(value.begin(), value.end(), &bytes[offset]); }
-
-    ByteSpan bytes;
-};
-
 void walk(auto io, Request& request) {
-    io(at(5, 24), request.terms.vendor);
-    io(at(8, 64), request.service);
-    io(at(16, 64), request.terms.guid);
-    io(at(32, 24), request.terms.qp);
-    io(at(35, 8), request.terms.responder_resources);
-    io(at(39, 8), request.terms.initiator_depth);
-    io(at(43, 5), request.remote_timeout);
-    io(at(43, 2, 5), request.transport);
-    io(at(43, 1, 7), request.terms.flow_control);
-    io(at(44, 24), request.terms.psn);
-    io(at(47, 5), request.local_timeout);
-    io(at(47, 3, 5), request.retries);
-    io(at(48, 16), request.pkey);
-    io(at(50, 4), request.mtu);
-    io(at(50, 3, 5), request.terms.rnr_retries);
-    io(at(51, 4), request.cm_retries);
-    io(at(51, 1, 4), request.terms.shared_receives);
-    io(at(52, 16), request.path.local_lid);
-    io(at(54, 16), request.path.remote_lid);
-    io(56, request.path.local_gid);
-    io(72, request.path.remote_gid);
-    io(at(88, 20), request.path.flow_label);
-    io(at(91, 6, 2), request.path.rate);
-    io(at(92, 8), request.path.traffic_class);
-    io(at(93, 8), request.path.hop_limit);
-    io(at(94, 4), request.path.sl);
-    io(at(94, 1, 4), request.path.subnet_local);
-    io(at(95, 5), request.path.ack_timeout);
-    io(140, request.data);
+    io.field(at(5, 24), request.terms.vendor);
+    io.field(at(8, 64), request.service);
+    io.field(at(16, 64), request.terms.guid);
+    io.field(at(32, 24), request.terms.qp);
+    io.field(at(35, 8), request.terms.responder_resources);
+    io.field(at(39, 8), request.terms.initiator_depth);
+    io.field(at(43, 5), request.remote_timeout);
+    io.field(at(43, 2, 5), request.transport);
+    io.field(at(43, 1, 7), request.terms.flow_control);
+    io.field(at(44, 24), request.terms.psn);
+    io.field(at(47, 5), request.local_timeout);
+    io.field(at(47, 3, 5), request.retries);
+    io.field(at(48, 16), request.pkey);
+    io.field(at(50, 4), request.mtu);
+    io.field(at(50, 3, 5), request.terms.rnr_retries);
+    io.field(at(51, 4), request.cm_retries);
+    io.field(at(51, 1, 4), request.terms.shared_receives);
+    io.field(at(52, 16), request.path.local_lid);
+    io.field(at(54, 16), request.path.remote_lid);
+    io.array(56, request.path.local_gid);
+    io.array(72, request.path.remote_gid);
+    io.field(at(88, 20), request.path.flow_label);
+    io.field(at(91, 6, 2), request.path.rate);
+    io.field(at(92, 8), request.path.traffic_class);
+    io.field(at(93, 8), request.path.hop_limit);
+    io.field(at(94, 4), request.path.sl);
+    io.field(at(94, 1, 4), request.path.subnet_local);
+    io.field(at(95, 5), request.path.ack_timeout);
+    io.array(140, request.data);
 }
 
 void walk(auto io, Receipt& receipt) {
-    io(at(8, 2), receipt.subject);
-    io(at(9, 5), receipt.timeout);
+    io.field(at(8, 2), receipt.subject);
+    io.field(at(9, 5), receipt.timeout);
 }
 
 void walk(auto io, Reject& reject) {
-    io(at(8, 2), reject.subject);
-    io(at(9, 7), reject.info_size);
-    io(at(10, 16), reject.reason);
-    io(at(12, 64), reject.guid);
-    io(84, reject.data);
+    io.field(at(8, 2), reject.subject);
+    io.field(at(9, 7), reject.info_size);
+    io.field(at(10, 16), reject.reason);
+    io.field(at(12, 64), reject.guid);
+    io.array(84, reject.data);
 }
 
 void walk(auto io, Reply& reply) {
     // The vendor is spread over three bytes that used to be reserved.
     std::array<uint32_t, 3> vendor{reply.terms.vendor >> 16, reply.terms.vendor >> 8 & 0xFF, reply.terms.vendor & 0xFF};
-    for (unsigned part = 0; part < vendor.size(); ++part) io(at(15 + 4 * part, 8), vendor[part]);
+    for (unsigned part = 0; part < vendor.size(); ++part) io.field(at(15 + 4 * part, 8), vendor[part]);
     reply.terms.vendor = vendor[0] << 16 | vendor[1] << 8 | vendor[2];
-    io(at(12, 24), reply.terms.qp);
-    io(at(20, 24), reply.terms.psn);
-    io(at(24, 8), reply.terms.responder_resources);
-    io(at(25, 8), reply.terms.initiator_depth);
-    io(at(26, 5), reply.ack_delay);
-    io(at(26, 1, 7), reply.terms.flow_control);
-    io(at(27, 3), reply.terms.rnr_retries);
-    io(at(27, 1, 3), reply.terms.shared_receives);
-    io(at(28, 64), reply.terms.guid);
-    io(36, reply.data);
+    io.field(at(12, 24), reply.terms.qp);
+    io.field(at(20, 24), reply.terms.psn);
+    io.field(at(24, 8), reply.terms.responder_resources);
+    io.field(at(25, 8), reply.terms.initiator_depth);
+    io.field(at(26, 5), reply.ack_delay);
+    io.field(at(26, 1, 7), reply.terms.flow_control);
+    io.field(at(27, 3), reply.terms.rnr_retries);
+    io.field(at(27, 1, 3), reply.terms.shared_receives);
+    io.field(at(28, 64), reply.terms.guid);
+    io.array(36, reply.data);
 }
 
 void walk(auto /*io*/, ReadyToUse& /*ready*/) {}
 
 void walk(auto io, DisconnectRequest& request) {
-    io(at(8, 24), request.remote_qp);
+    io.field(at(8, 24), request.remote_qp);
 }
 
 void walk(auto /*io*/, DisconnectReply& /*reply*/) {}
 
 void walk(auto io, LookupRequest& request) {
-    io(at(4, 16), request.pkey);
-    io(at(8, 64), request.service);
-    io(16, request.data);
+    io.field(at(4, 16), request.pkey);
+    io.field(at(8, 64), request.service);
+    io.array(16, request.data);
 }
 
 void walk(auto io, LookupReply& reply) {
-    io(at(4, 8), reply.status);
-    io(at(8, 24), reply.qp);
-    io(at(12, 64), reply.service);
-    io(at(20, 32), reply.qkey);
-    io(96, reply.data);
+    io.field(at(4, 8), reply.status);
+    io.field(at(8, 24), reply.qp);
+    io.field(at(12, 64), reply.service);
+    io.field(at(20, 32), reply.qkey);
+    io.array(96, reply.data);
 }
 
 template <class Io>
 void walk_message(Io header, Message& message) {
-    header(smp::kTransaction, message.transaction);
-    header(smp::kModifier, message.modifier);
+    header.field(smp::kTransaction, message.transaction);
+    header.field(smp::kModifier, message.modifier);
     const Io io{header.bytes.subspan(kHeaderSize)};
     if (message.as<LookupReply>() != nullptr) {
-        io(at(0, 32), message.receiver_id);
+        io.field(at(0, 32), message.receiver_id);
     } else {
-        io(at(0, 32), message.sender_id);
+        io.field(at(0, 32), message.sender_id);
         if (message.as<Request>() == nullptr && message.as<LookupRequest>() == nullptr)
-            io(at(4, 32), message.receiver_id);
+            io.field(at(4, 32), message.receiver_id);
     }
     std::visit([&](auto& body) { walk(io, body); }, message.body);
 }
@@ -141,9 +124,9 @@ constexpr Field kIpVersion = at(1, 4);
 constexpr Field kIpv4Mark = at(10, 16);  // within a mapped address
 
 void walk(auto io, IpHeader& header) {
-    io(at(2, 16), header.source_port);
-    io(4, header.source);
-    io(20, header.destination);
+    io.field(at(2, 16), header.source_port);
+    io.array(4, header.source);
+    io.array(20, header.destination);
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // RoCE packets and priority flow control (802.1Qbb) as Ethernet frames. Like a capture's, these bytes have no FCS.
 #pragma once
 
+#include <vector>
+
 #include "dataplane/wire/addressing.h"
 #include "dataplane/wire/headers.h"
 
@@ -12,10 +14,31 @@ constexpr uint32_t kFrameGap = 20;
 /// 512 bit times.
 constexpr uint32_t kQuantumBytes = 64;
 
+constexpr uint16_t kTypeIpv4 = 0x0800;
+constexpr uint16_t kTypeArp = 0x0806;
+constexpr uint16_t kTypeIpv6 = 0x86DD;
+constexpr uint16_t kTypeMacControl = 0x8808;
+
+constexpr Mac kBroadcast{0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF};
+
 struct MacPair {
     Mac source;
     Mac destination;
 };
+
+struct EthernetHeader {
+    MacPair macs{};
+    EthernetFields fields;  ///< with only the tag filled in
+    uint16_t type = 0;
+    ByteView body;
+};
+
+/// Empty if the frame is too short for it.
+std::optional<EthernetHeader> parse_ethernet_header(ByteView frame);
+
+/// Returns what follows the header.
+ByteSpan emit_ethernet_header(const MacPair& macs, const EthernetFields& tag, uint16_t type, ByteSpan frame);
+void emit_macs(const MacPair& macs, ByteSpan frame);
 
 /// A PFC frame. Bit n of a mask stands for priority n.
 struct Pause {
@@ -33,5 +56,9 @@ std::variant<Frame, ParseError> parse_ethernet(ByteView bytes);
 void emit_receive_header(const Headers& headers, uint32_t payload_size, ByteSpan out);
 
 std::array<uint8_t, kMinEthernetFrame - kFcsSize> emit(const Pause& pause, const Mac& source);
+
+/// What follows the header of a MAC control frame, as one pause for each time in it. A pause of the whole link (802.3x)
+/// counts for every priority. Empty if it is neither, or too short.
+std::vector<Pause> parse_pause(ByteView body);
 
 }  // namespace fabemu::wire

@@ -34,6 +34,9 @@ constexpr uint8_t kCongestionExperienced = 3;
 /// What carries the BTH. The last two are RoCEv2.
 enum class Network : uint8_t { infiniband, roce_v1, ipv4, ipv6 };
 
+/// All but the first come from outside, and have no transport headers that we read.
+enum class Content : uint8_t { rdma, unknown_rdma, ordinary_ip };
+
 /// The bytes between an Ethernet header and the BTH.
 constexpr uint32_t network_size(Network network) {
     return network == Network::roce_v1 ? kGrhSize : (network == Network::ipv4 ? kIpv4Size : kGrhSize) + kUdpSize;
@@ -49,8 +52,8 @@ struct Lrh {
 /// What a RoCE frame has in place of an LRH. Its MACs are those of the link that it is on.
 struct EthernetFields {
     bool tagged = false;
-    uint16_t tag = 0;  ///< the PCP in the top three bits, and the VLAN in the low twelve
-    uint16_t udp_source = 0;
+    uint16_t tag = 0;         ///< the PCP in the top three bits, and the VLAN in the low twelve
+    uint16_t udp_source = 0;  ///< or, for ordinary IP, a hash of both ports
     uint16_t ip_id = 0;
 
     [[nodiscard]] uint8_t pcp() const { return static_cast<uint8_t>(tag >> 13); }
@@ -111,6 +114,7 @@ struct Aeth {
 /// The opcode says which of the members after `bth` are present.
 struct Headers {
     Network network = Network::infiniband;
+    Content content = Content::rdma;
     Lrh lrh;
     Bth bth;
     Deth deth;
@@ -154,7 +158,15 @@ struct Frame {
     ByteView payload;
 };
 
-enum class ParseError : uint8_t { truncated, wrong_length, not_transport, unknown_opcode, bad_vcrc, bad_icrc };
+enum class ParseError : uint8_t {
+    truncated,
+    wrong_length,
+    not_transport,
+    unknown_opcode,
+    bad_vcrc,
+    bad_icrc,
+    bad_checksum
+};
 
 /// Writes a whole InfiniBand packet with both CRCs, and returns the part of `out` that it took.
 ByteSpan emit(const Headers& headers, ByteView payload, ByteSpan out);

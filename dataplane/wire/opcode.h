@@ -29,6 +29,7 @@ constexpr uint8_t kSendOnlyWithInvalidate = 0x17;
 constexpr uint8_t kAtomicWriteOpcode = 0x1D;
 constexpr uint8_t kIbCnpOpcode = 0x80;
 constexpr uint8_t kRoceCnpOpcode = 0x81;
+constexpr uint8_t kNoOpcode = 0xFF;
 
 /// What an opcode carries. The headers are in wire order.
 enum Part : uint16_t {

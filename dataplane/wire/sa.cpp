@@ -9,27 +9,15 @@ namespace {
 constexpr size_t kPathRecordSize = 64;
 constexpr size_t kMemberRecordSize = 56;
 
-struct Reader {
-    template <class T>
-    void field(Field place, T& value) const {
-        value = get<T>(bytes, place);
-    }
-    void selected(unsigned offset, uint8_t& value) const { field({offset + 2, 6}, value); }
-    void gid(unsigned offset, Gid& value) const { std::copy_n(&bytes[offset / 8], value.size(), value.begin()); }
+// An MTU, a rate or a lifetime, behind the two bits that say how it is meant.
+void selected(Reader io, unsigned offset, uint8_t& value) {
+    io.field({offset + 2, 6}, value);
+}
 
-    ByteView bytes;
-};
-
-struct Writer {
-    void field(Field place, auto value) const { set(bytes, place, value); }
-    void selected(unsigned offset, uint8_t value) const {
-        if (value != 0) field({offset, 2}, UMAD_SA_SELECTOR_EXACTLY);
-        field({offset + 2, 6}, value);
-    }
-    void gid(unsigned offset, const Gid& value) const { std::copy(value.begin(), value.end(), &bytes[offset / 8]); }
-
-    ByteSpan bytes;
-};
+void selected(Writer io, unsigned offset, uint8_t value) {
+    if (value != 0) io.field({offset, 2}, UMAD_SA_SELECTOR_EXACTLY);
+    io.field({offset + 2, 6}, value);
+}
 
 Writer start_record(Mad& mad, size_t size) {
     set(mad, sa::kAttributeOffset, size / 8);
@@ -39,8 +27,8 @@ Writer start_record(Mad& mad, size_t size) {
 
 void lay_out_path(const auto& walk, auto& record) {
     walk.field({0, 64}, record.service_id);
-    walk.gid(64, record.dgid);
-    walk.gid(192, record.sgid);
+    walk.array(8, record.dgid);
+    walk.array(24, record.sgid);
     walk.field({320, 16}, record.dlid);
     walk.field({336, 16}, record.slid);
     walk.field({356, 20}, record.flow_label);
@@ -50,21 +38,21 @@ void lay_out_path(const auto& walk, auto& record) {
     walk.field({393, 7}, record.path_count);
     walk.field({400, 16}, record.pkey);
     walk.field({428, 4}, record.sl);
-    walk.selected(432, record.mtu);
-    walk.selected(440, record.rate);
-    walk.selected(448, record.lifetime);
+    selected(walk, 432, record.mtu);
+    selected(walk, 440, record.rate);
+    selected(walk, 448, record.lifetime);
 }
 
 void lay_out_member(const auto& walk, auto& record) {
-    walk.gid(0, record.mgid);
-    walk.gid(128, record.port_gid);
+    walk.array(0, record.mgid);
+    walk.array(16, record.port_gid);
     walk.field({256, 32}, record.qkey);
     walk.field({288, 16}, record.mlid);
-    walk.selected(304, record.mtu);
+    selected(walk, 304, record.mtu);
     walk.field({312, 8}, record.traffic_class);
     walk.field({320, 16}, record.pkey);
-    walk.selected(336, record.rate);
-    walk.selected(344, record.lifetime);
+    selected(walk, 336, record.rate);
+    selected(walk, 344, record.lifetime);
     walk.field({352, 4}, record.sl);
     walk.field({356, 20}, record.flow_label);
     walk.field({376, 8}, record.hop_limit);

@@ -1,4 +1,4 @@
-// The layout of the transport headers. Each is written once, and walked by a Reader to parse and by a Writer to emit.
+// The layout of the transport headers.
 #include "dataplane/wire/transport.h"
 
 #include <algorithm>
@@ -8,30 +8,12 @@ namespace {
 
 constexpr Field kPadCount{10, 2};
 
-struct Reader {
-    ByteView bytes;
-    template <class T>
-    void field(Field place, T& value) const {
-        value = get<T>(bytes, place);
-    }
-    void gid(size_t at, Gid& value) const { std::copy_n(&bytes[at], value.size(), value.begin()); }
-};
-
-struct Writer {
-    ByteSpan bytes;
-    template <class T>
-    void field(Field place, T value) const {
-        set(bytes, place, value);
-    }
-    void gid(size_t at, const Gid& value) const { std::copy(value.begin(), value.end(), &bytes[at]); }
-};
-
 void walk_grh(auto io, auto& grh) {
     io.field({4, 8}, grh.traffic_class);
     io.field({12, 20}, grh.flow_label);
     io.field({56, 8}, grh.hop_limit);
-    io.gid(8, grh.source);
-    io.gid(24, grh.destination);
+    io.array(8, grh.source);
+    io.array(24, grh.destination);
 }
 
 void walk_bth(auto io, auto& bth) {
@@ -100,8 +82,8 @@ std::variant<Frame, ParseError> parse_transport(Headers headers, ByteView bytes)
 void emit_ipv6(const Grh& grh, uint32_t following, uint8_t next_header, ByteSpan out) {
     walk_grh(Writer{out}, grh);
     set(out, {0, 4}, 6);
-    set(out, {32, 16}, following);
-    set(out, {48, 8}, next_header);
+    set(out, kIpv6Length, following);
+    set(out, kIpv6NextHeader, next_header);
 }
 
 Grh parse_ipv6(ByteView bytes) {

@@ -15,6 +15,9 @@ std::variant<Frame, ParseError> parse_transport(Headers headers, ByteView bytes)
 void emit_ipv6(const Grh& grh, uint32_t following, uint8_t next_header, ByteSpan out);
 Grh parse_ipv6(ByteView bytes);
 
+constexpr Field kIpv6Length{32, 16};
+constexpr Field kIpv6NextHeader{48, 8};
+
 /// The next header of a GRH.
 constexpr uint8_t kIbaTransport = 0x1B;
 

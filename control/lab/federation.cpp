@@ -1,0 +1,126 @@
+// How each kind of answer is put together.
+#include "control/lab/federation.h"
+
+#include <fmt/core.h>
+
+#include "control/lab/lab_folder.h"
+
+namespace fabemu {
+namespace {
+
+class Federation {
+public:
+    Federation(std::string lab, int patience_ms)
+        : lab_(std::move(lab)), patience_ms_(patience_ms), hosts_(lab_, patience_ms) {
+        if (std::error_code ignored; !std::filesystem::exists(lab_folder(lab_) / kSwitchesFolder, ignored)) return;
+        const json::value names = hosts_.request({{"request", "switches"}});
+        for (const json::value& name : names.as_array()) switches_.push_back(text_of(name));
+    }
+
+    json::value ask(json::object request) {
+        json::value answer = hosts_.request(request);
+        if (switches_.empty()) return answer;
+        json::object& whole = answer.as_object();
+        if (request.at("request") == "status") {
+            add_statuses(request, whole);
+        } else if (request.at("request") == "fault") {
+            add_faults(request, whole);
+        } else if (request.at("what") == "path") {
+            follow_path(request, whole);
+        } else if (request.at("what") != "flows") {
+            each_switch(request, [&](const json::object& part) {
+                for (const char* list : {"ports", "routes"}) append(whole, part, list);
+            });
+        }
+        return answer;
+    }
+
+private:
+    static void append(json::object& whole, const json::object& part, const char* list) {
+        if (!whole.contains(list)) return;
+        for (const json::value& row : part.at(list).as_array()) whole.at(list).as_array().push_back(row);
+    }
+
+    void each_switch(const json::object& request, const std::function<void(const json::object&)>& take) const {
+        for (const std::string& name : switches_) {
+            try {
+                take(LabClient(lab_, patience_ms_, name).request(request).as_object());
+            } catch (const LabClient::Lost& lost) {
+                fmt::print(stderr, "fabemu: warning: {}\n", lost.what());
+            }
+        }
+    }
+
+    void add_statuses(const json::object& request, json::object& whole) const {
+        json::object processes;
+        each_switch(request, [&](const json::object& part) {
+            processes[text_of(part.at("part"))] = part.at("pid");
+            for (const char* list : {"findings", "ports_down"}) append(whole, part, list);
+            for (const char* worst : {"lag_us", "slowdown"})
+                whole[worst] = std::max(number_of(whole[worst]), number_of(part.at(worst)));
+        });
+        whole["switch_pids"] = std::move(processes);
+    }
+
+    /// Every process has every fault, and acts on its own nodes.
+    void add_faults(json::object& request, json::object& whole) const {
+        const bool adds = request.at("action") == "add";
+        if (adds) {
+            json::array& words = request.at("words").as_array();
+            const auto names_it = [](const json::value& word) { return word.as_string().starts_with("name="); };
+            if (std::none_of(words.begin(), words.end(), names_it))
+                words.emplace_back("name=" + text_of(whole.at("name")));
+        }
+        each_switch(request, [&](const json::object& part) {
+            if (adds) return add_hits(whole, part);
+            for (json::value& fault : whole.at("faults").as_array()) {
+                for (const json::value& theirs : part.at("faults").as_array()) {
+                    if (theirs.at("name") == fault.at("name")) add_hits(fault.as_object(), theirs.as_object());
+                }
+            }
+        });
+    }
+
+    static void add_hits(json::object& fault, const json::object& theirs) {
+        if (fault.at("kind") != "flap")
+            fault["hits"] = fault.at("hits").to_number<uint64_t>() + theirs.at("hits").to_number<uint64_t>();
+        if (theirs.at("state") == "over") fault["state"] = "over";
+    }
+
+    /// An InfiniBand switch's table is known only to its own process.
+    void follow_path(json::object& request, json::object& whole) const {
+        json::array& nodes = whole.at("nodes").as_array();
+        while (whole.at("leaves_part") == true && std::count(nodes.begin(), nodes.end(), nodes.back()) == 1) {
+            request.at("names").as_array()[0] = nodes.back();
+            const json::value rest = LabClient(lab_, patience_ms_, text_of(nodes.back())).request(request);
+            for (const json::value& link : rest.at("links").as_array()) nodes.push_back(link.at("peer"));
+            append(whole, rest.as_object(), "links");
+            for (const char* key : {"arrives", "leaves_part"}) whole.at(key) = rest.at(key);
+        }
+        whole.at("leaves_part") = false;
+    }
+
+    std::string lab_;
+    int patience_ms_;
+    LabClient hosts_;
+    std::vector<std::string> switches_;
+};
+
+}  // namespace
+
+json::value ask_lab(const std::string& lab, const json::object& request, int patience_ms) {
+    return Federation(lab, patience_ms).ask(request);
+}
+
+bool has_switch_process(const std::string& lab, const std::string& name) {
+    std::error_code ignored;
+    return !name.empty() && name.front() != '.' && name.find('/') == std::string::npos &&
+           std::filesystem::is_directory(lab_folder(lab) / kSwitchesFolder / name, ignored);
+}
+
+LabClient client_for_node(const std::string& lab, const std::string& node) {
+    const std::string name = node.substr(0, node.find(':'));
+    return LabClient(lab, LabClient::kPatienceMs, has_switch_process(lab, name) ? name : "");
+}
+
+}  // namespace fabemu

@@ -1,0 +1,36 @@
+// What the parts of a lab know about each other's nodes. Each fact has one owner, who numbers its versions, and every
+// part passes on what is new to it.
+#pragma once
+
+#include <map>
+
+#include "dataplane/wire/link_frame.h"
+
+namespace fabemu {
+
+class FactTable {
+public:
+    using Subject = wire::Fact::Subject;
+
+    [[nodiscard]] std::optional<uint32_t> value(const Subject& subject) const;
+
+    /// For a fact of our own. Returns it if that is a change.
+    std::optional<wire::Fact> state(const Subject& subject, uint32_t value);
+
+    /// Returns the fact to pass on, if any. A part that has been restarted hears of what it said before, and then
+    /// overrules that.
+    std::optional<wire::Fact> hear(const wire::Fact& fact, bool is_ours);
+
+    [[nodiscard]] const std::map<Subject, wire::Fact>& all() const { return facts_; }
+
+    /// The same in two tables with the same facts.
+    [[nodiscard]] uint64_t digest() const { return digest_; }
+
+private:
+    wire::Fact store(const wire::Fact& fact);
+
+    std::map<Subject, wire::Fact> facts_;
+    uint64_t digest_ = 0;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,34 @@
+// One turn of a device.
+#include "dataplane/io/attachment.h"
+
+#include "dataplane/io/link_session.h"
+
+namespace fabemu {
+
+// Frames come before timers, so that a process that has itself been stopped does not take its peer for dead.
+bool Attachment::poll(WallClock::time_point wall) {
+    if (wants_frames()) device_.receive(arrivals_);
+    const bool received = !arrivals_.empty();
+    for (RawFrame& frame : arrivals_) {
+        if (frame.size > kLargestDeviceMtu + wire::kEthernetSize + wire::kVlanSize) {
+            port_.count_drop(Drop::malformed);
+        } else {
+            on_frame(std::move(frame), wall);
+        }
+    }
+    arrivals_.clear();
+
+    if (wall >= next_tick_) {
+        next_tick_ = wall + LinkSession::kHelloInterval;
+        if (const uint64_t missed = device_.take_missed()) port_.count_drop(Drop::ring_overflow, missed);
+        on_tick(wall);
+    }
+    if (wall >= alarm_) {
+        alarm_ = WallClock::time_point::max();
+        on_alarm(wall);
+    }
+    before_flush();
+    return out_.flush() || received;
+}
+
+}  // namespace fabemu

@@ -1,0 +1,141 @@
+// A port answers for every fabric address but its peer's own, so a host needs no route beyond its subnet.
+#include "dataplane/io/ethernet_edge.h"
+
+#include "dataplane/flow/ip_packets.h"
+#include "dataplane/io/frame_codec.h"
+
+namespace fabemu {
+namespace {
+
+constexpr size_t kMostUnaddressed = 256;
+constexpr auto kNeighbourPatience = 1s;
+
+bool is_group(const Mac& mac) {
+    return (mac[0] & 1) != 0;
+}
+
+bool is_of_an_adapter(const Mac& mac) {
+    return std::equal(mac.begin(), mac.begin() + 3, make_mac(false, 0).begin());
+}
+
+}  // namespace
+
+EthernetEdge::EthernetEdge(FrameQueue& out, const Port& from, Port& counted, const Stations& stations)
+    : out_(out), from_(from), counted_(counted), stations_(stations) {
+    forget_peer();
+}
+
+void EthernetEdge::forget_peer() {
+    peer_mac_ = stations_.learns_peer ? std::nullopt : std::optional(mac_of(*from_.peer()));
+}
+
+PacketPtr EthernetEdge::receive(RawFrame frame) {
+    const auto ethernet = wire::parse_ethernet_header(frame.bytes());
+    if (!ethernet || is_group(ethernet->macs.source)) {
+        counted_.count_drop(Drop::malformed);
+        return nullptr;
+    }
+    const Mac& to = ethernet->macs.destination;
+    if (to != mac_of(from_) && !is_group(to) && !is_of_an_adapter(to)) {
+        counted_.count_drop(Drop::wrong_mac);
+        return nullptr;
+    }
+    if (const auto message = ethernet->type != wire::kTypeIpv4 ? wire::parse_neighbour(frame.bytes()) : std::nullopt) {
+        if (station_of(message->sender) == stations_.peer) learn(message->mac);
+        if (!message->is_answer) answer(*message, ethernet->fields);
+        return nullptr;
+    }
+    PacketPtr packet = parse(std::move(frame));
+    if (packet && station_of(packet->headers.grh->source) == stations_.peer) learn(ethernet->macs.source);
+    return packet;
+}
+
+PacketPtr EthernetEdge::parse(RawFrame frame) {
+    const auto roce = wire::parse_ethernet(frame.bytes());
+    if (const auto* parsed = std::get_if<wire::Frame>(&roce)) {
+        PacketPtr packet = from_.node().engine().packets().allocate();
+        packet->headers = parsed->headers;
+        const auto payload_at = static_cast<uint16_t>(parsed->payload.data() - frame.buffer.get());
+        keep_frame(*packet, std::move(frame.buffer), frame.size);
+        packet->payload_at = payload_at;
+        packet->payload_size = static_cast<uint16_t>(parsed->payload.size());
+        return packet;
+    }
+
+    wire::ParseError error = std::get<wire::ParseError>(roce);
+    // What else a host tells its whole link, such as router solicitations and LLDP, has arrived.
+    if (error == wire::ParseError::not_transport &&
+        is_group(wire::parse_ethernet_header(frame.bytes())->macs.destination))
+        return nullptr;
+    if (error == wire::ParseError::not_transport || error == wire::ParseError::unknown_opcode) {
+        const auto ip = wire::parse_ip_frame(frame.bytes());
+        if (const auto* headers = std::get_if<wire::Headers>(&ip)) {
+            PacketPtr packet = from_.node().engine().packets().allocate();
+            packet->headers = *headers;
+            if (error == wire::ParseError::unknown_opcode) packet->headers.content = wire::Content::unknown_rdma;
+            keep_frame(*packet, std::move(frame.buffer), frame.size);
+            return packet;
+        }
+        error = std::get<wire::ParseError>(ip);
+    }
+    counted_.count_drop(drop_for(error));
+    return nullptr;
+}
+
+void EthernetEdge::answer(const wire::NeighbourMessage& question, const wire::EthernetFields& tag) {
+    const Station wanted = station_of(question.target);
+    const bool checks_for_duplicate = question.sender == Gid{} || question.sender == question.target;
+    if (wanted == Station::none || wanted == stations_.peer || checks_for_duplicate) return;
+    const wire::NeighbourMessage message{true, mac_of(from_), question.target, question.sender};
+    out_.push(out_.make([&](ByteSpan room) { return wire::emit(message, question.mac, tag, room); }));
+}
+
+void EthernetEdge::ask_for_peer() {
+    for (const auto form : {ipv4_gid, ipv6_gid}) {
+        const wire::NeighbourMessage message{false, mac_of(from_), form(stations_.own), form(stations_.peer)};
+        out_.push(out_.make([&](ByteSpan room) { return wire::emit(message, {}, tag_, room); }));
+    }
+}
+
+void EthernetEdge::learn(const Mac& mac) {
+    if (!stations_.learns_peer) return;
+    peer_mac_ = mac;
+    for (; !unaddressed_.empty(); unaddressed_.pop_front()) {
+        wire::Writer{unaddressed_.front().bytes()}.array(0, mac);
+        out_.push(std::move(unaddressed_.front()));
+    }
+}
+
+void EthernetEdge::send(Packet& packet) {
+    const wire::Headers& headers = packet.headers;
+    // A frame has no FCS here, so only an ICRC can show the receiver that it is corrupted.
+    if (packet.corrupted && headers.content == wire::Content::ordinary_ip) return counted_.count_drop(Drop::bad_crc);
+    wire::MacPair macs = macs_on(from_, headers);
+    const bool for_peer = stations_.learns_peer && !is_group(macs.destination);
+    if (for_peer && peer_mac_) macs.destination = *peer_mac_;
+
+    RawFrame frame;
+    if (packet.kept_size != 0) {
+        frame.size = static_cast<uint32_t>(emit_packet(packet, macs, packet.kept_frame()).size());
+        frame.buffer = std::move(packet.payload);
+    } else {
+        frame = out_.make([&](ByteSpan room) { return emit_packet(packet, macs, room); });
+    }
+    if (!for_peer || peer_mac_) return out_.push(std::move(frame));
+
+    if (unaddressed_.size() == kMostUnaddressed) return counted_.count_drop(Drop::no_neighbour);
+    if (unaddressed_.empty()) {
+        waiting_since_ = WallClock::now();
+        tag_ = headers.ethernet;
+        ask_for_peer();
+    }
+    unaddressed_.push_back(std::move(frame));
+}
+
+void EthernetEdge::tend(WallClock::time_point wall) {
+    if (unaddressed_.empty()) return;
+    if (wall - waiting_since_ < kNeighbourPatience) return ask_for_peer();
+    for (; !unaddressed_.empty(); unaddressed_.pop_front()) counted_.count_drop(Drop::no_neighbour);
+}
+
+}  // namespace fabemu

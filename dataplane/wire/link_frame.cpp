@@ -1,0 +1,90 @@
+// The layouts.
+#include "dataplane/wire/link_frame.h"
+
+#include "dataplane/wire/flow_control.h"
+
+namespace fabemu::wire {
+namespace {
+
+constexpr Field kVersion{0, 8};
+constexpr unsigned kThisVersion = 1;
+
+void walk_header(auto io, auto& header) {
+    io.field({8, 8}, header.kind);
+    io.field({16, 16}, header.length);
+    io.field({32, 32}, header.sequence);
+    io.field({64, 32}, header.acknowledged);
+}
+
+void walk_hello(auto io, auto& hello) {
+    io.field({0, 32}, hello.session);
+    io.field({32, 32}, hello.heard);
+    io.field({64, 16}, hello.window);
+    io.field({80, 16}, hello.gaps);
+    io.field({96, 64}, hello.digest);
+    io.field({160, 64}, hello.sender.node);
+    io.field({224, 8}, hello.sender.port);
+    io.field({232, 8}, hello.sender.is_ethernet);
+}
+
+void walk_fact(auto io, auto& fact) {
+    io.field({0, 8}, fact.subject.kind);
+    io.field({8, 8}, fact.subject.port);
+    io.field({16, 32}, fact.subject.node);
+    io.array(6, fact.subject.group);
+    io.field({176, 32}, fact.version);
+    io.field({208, 32}, fact.value);
+}
+
+bool fits_its_kind(const LinkHeader& header) {
+    switch (header.kind) {
+        case LinkHeader::Kind::hello: return header.length == Hello::kSize;
+        case LinkHeader::Kind::packet: return true;
+        case LinkHeader::Kind::credits: return header.length == kFlowControlSize;
+        case LinkHeader::Kind::facts: return header.length % Fact::kSize == 0;
+    }
+    return false;
+}
+
+}  // namespace
+
+std::variant<LinkFrame, ParseError> parse_link_frame(ByteView frame) {
+    const auto ethernet = parse_ethernet_header(frame);
+    if (!ethernet) return ParseError::truncated;
+    if (ethernet->type != kTypeLinkFrame) return ParseError::not_transport;
+    const ByteView bytes = ethernet->body;
+    if (bytes.size() < kLinkHeaderSize) return ParseError::truncated;
+    LinkHeader header;
+    walk_header(Reader{bytes}, header);
+    if (get(bytes, kVersion) != kThisVersion || !fits_its_kind(header)) return ParseError::wrong_length;
+    if (header.length > bytes.size() - kLinkHeaderSize) return ParseError::truncated;
+    return LinkFrame{header, bytes.subspan(kLinkHeaderSize, header.length)};
+}
+
+void emit(const LinkHeader& header, const MacPair& macs, ByteSpan frame) {
+    const ByteSpan bytes = emit_ethernet_header(macs, {}, kTypeLinkFrame, frame);
+    set(bytes, kVersion, kThisVersion);
+    walk_header(Writer{bytes}, header);
+}
+
+void emit(const Hello& hello, ByteSpan bytes) {
+    walk_hello(Writer{bytes}, hello);
+}
+
+void emit(const Fact& fact, ByteSpan bytes) {
+    walk_fact(Writer{bytes}, fact);
+}
+
+Hello parse_hello(ByteView bytes) {
+    Hello hello;
+    walk_hello(Reader{bytes}, hello);
+    return hello;
+}
+
+Fact parse_fact(ByteView bytes) {
+    Fact fact;
+    walk_fact(Reader{bytes}, fact);
+    return fact;
+}
+
+}  // namespace fabemu::wire
