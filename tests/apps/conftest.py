@@ -4,13 +4,14 @@ import os
 import signal
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FABEMU_BUILD", ROOT / "build"))
-PATIENCE = 120
+PATIENCE = int(os.environ.get("FABEMU_PATIENCE", 120))
 
 
 def until(condition, what):
@@ -23,6 +24,13 @@ def until(condition, what):
 
 def by_port(counters):
     return {(port["node"], port["port"]): port for port in counters["ports"]}
+
+
+def drops_of(counters):
+    total = Counter()
+    for port in counters["ports"]:
+        total.update(port["drops"])
+    return dict(total)
 
 
 def is_alive(pid):
@@ -48,18 +56,21 @@ class Fabemu:
         self.env = {name: value for name, value in os.environ.items() if name != "FABEMU_LAB"}
         self.env["FABEMU_RUNTIME_DIR"] = str(folder / "labs")
         self.children = []
+        self.prefix = []
+        self.server, self.client = "h0", "h15"
 
     def start(self, *words, **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True,
                    **options}
-        child = subprocess.Popen([self.program, *map(str, words)], env=self.env, cwd=self.folder, **options)
+        child = subprocess.Popen([*self.prefix, self.program, *map(str, words)], env=self.env, cwd=self.folder,
+                                 **options)
         self.children.append(child)
         return child
 
     @staticmethod
     def finish(child, status=0, stdin=None):
         out, err = child.communicate(stdin, timeout=PATIENCE)
-        assert child.returncode == status, f"{child.args}\n{out}\n{err}"
+        assert status in (None, child.returncode), f"{child.args}\n{out}\n{err}"
         return subprocess.CompletedProcess(child.args, status, out, err)
 
     def __call__(self, *words, status=0):
@@ -72,22 +83,26 @@ class Fabemu:
         return self.start("exec", host, "--", *command, **options)
 
     def pair(self, *command):
-        """A server on h0 and its client on h15. Returns the client's output."""
-        server = self.on("h0", *command)
-        output = self.finish(self.on("h15", *command, "h0")).stdout
+        """A server and its client, by default on h0 and h15. Returns the client's output."""
+        server = self.on(self.server, *command)
+        output = self.finish(self.on(self.client, *command, self.server)).stdout
         self.finish(server)
         return output
 
     def transfer(self, operation, data):
-        """Moves bytes between h15, which posts the request, and h0. Returns what arrived."""
+        """Moves bytes between the client, which posts the request, and the server. Returns what arrived."""
         source, target = self.folder / "source", self.folder / "target"
         source.write_bytes(data)
         target.unlink(missing_ok=True)
         server_file, client_file = (source, target) if operation == "read" else (target, source)
-        server = self.on("h0", BUILD / "tests" / "transfer", operation, server_file)
-        self.finish(self.on("h15", BUILD / "tests" / "transfer", operation, client_file, "h0"))
+        server = self.on(self.server, BUILD / "tests" / "transfer", operation, server_file)
+        self.finish(self.on(self.client, BUILD / "tests" / "transfer", operation, client_file, self.server))
         self.finish(server)
         return target.read_bytes()
+
+    def repeat(self, kind, count):
+        """So many of "add", "swap" or "datagrams". Returns the server's word at the end, or how many arrived."""
+        return int(self.pair(BUILD / "tests" / "transfer", kind, count))
 
     def status(self):
         (lab,) = self.json("ls")["labs"]
@@ -99,10 +114,14 @@ class Fabemu:
     def kept_counters(self, out):
         return by_port(json.loads((self.folder / out / "counters.json").read_text()))
 
-    def clean_up(self):
-        for child in self.children:
+    def end_children(self):
+        while self.children:
+            child = self.children.pop()
             child.send_signal(signal.SIGKILL)
             child.wait()
+
+    def clean_up(self):
+        self.end_children()
         for lab in self.json("ls")["labs"]:
             self("down", "--lab", lab["name"])
 
@@ -112,6 +131,18 @@ def fabemu(tmp_path):
     tool = Fabemu(tmp_path)
     yield tool
     tool.clean_up()
+
+
+@pytest.fixture
+def network(fabemu):
+    """A network namespace in which the test may make interfaces, and in which its labs and commands run."""
+    from namespaces import Namespace
+    namespace = Namespace()
+    fabemu.prefix = namespace.prefix
+    yield namespace
+    fabemu.clean_up()
+    fabemu.prefix = []
+    namespace.close()
 
 
 @pytest.fixture(params=["ib", "roce"])

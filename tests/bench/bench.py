@@ -118,18 +118,22 @@ TARGETS = {
 }
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def rounds_wanted(description: str) -> int:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--rounds", type=int, default=5, help="each figure is the median of so many")
-    rounds = [measure_once() for _ in range(parser.parse_args().rounds)]
+    return int(parser.parse_args().rounds)
+
+
+def report(rounds: list[dict[str, float]], targets: dict[str, tuple[float, float]]) -> int:
+    """Prints the medians, and returns 1 if one misses its target."""
     missed = False
     print(f"{'':40}{'median':>9}{'least':>9}{'most':>9}  target")
     for name in rounds[0]:
         values = [figures[name] for figures in rounds]
         median = statistics.median(values)
         verdict = ""
-        if name in TARGETS:
-            low, high = TARGETS[name]
+        if name in targets:
+            low, high = targets[name]
             missed |= not low <= median <= high
             verdict = f"{low:g} to {high:g}: {'met' if low <= median <= high else 'MISSED'}"
         print(f"{name:40}{median:9.3f}{min(values):9.3f}{max(values):9.3f}  {verdict}")
@@ -137,4 +141,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(report([measure_once() for _ in range(rounds_wanted(__doc__))], TARGETS))

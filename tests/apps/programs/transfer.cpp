@@ -6,9 +6,15 @@
 // The side that has the data reads FILE, and the other writes it. With the operation "wait" both post a receive that
 // nothing fills, say "waiting", and print the status with which it completes. With "lost" the client posts three
 // writes that nothing answers, and prints their statuses and the microseconds until the first.
+//
+// "add", "swap" and "datagrams" take a count in place of FILE, and the client prints what the server has at the end:
+// its word, or how many of the datagrams.
 #include <netdb.h>
+#include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -22,6 +28,9 @@ constexpr size_t kGrh = 40;
 constexpr size_t kGuard = 64;
 constexpr uint8_t kUntouched = 0xA5;
 constexpr uint32_t kImmediate = 0x01020304;
+
+// A quarter of a second, since the peer may be a guest or another process.
+constexpr uint8_t kPatientTimeout = 16;
 
 int tcp_connection(const char* host) {
     const addrinfo hints{host == nullptr ? AI_PASSIVE : 0, AF_INET, SOCK_STREAM};
@@ -71,6 +80,7 @@ void transfer(const std::string& operation, const char* file, const char* host) 
     const size_t size = own_size + swap_with_peer(fd, own_size);
     verbs::Endpoint end(0, operation == "ud" ? IBV_QPT_UD : IBV_QPT_RC, offset + size + kGuard);
     std::fill(end.memory.begin(), end.memory.end(), kUntouched);
+    end.timeout = kPatientTimeout;
     char* data = reinterpret_cast<char*>(&end.memory[offset]);
     if (has_data) std::ifstream(file, std::ios::binary).read(data, static_cast<std::streamsize>(size));
     end.connect(swap_with_peer(fd, end.contact()));
@@ -93,6 +103,59 @@ void transfer(const std::string& operation, const char* file, const char* host) 
     }
     if (!has_data) std::ofstream(file, std::ios::binary).write(data, static_cast<std::streamsize>(size));
     swap_with_peer(fd, true);
+}
+
+/// Each must return what the one before left, also if it was lost and sent again.
+void atomics(bool adds, uint64_t count, const char* host) {
+    constexpr uint64_t kStep = 7;
+    const int fd = tcp_connection(host);
+    verbs::Endpoint end(0, IBV_QPT_RC, sizeof(uint64_t));
+    end.timeout = kPatientTimeout;
+    end.connect(swap_with_peer(fd, end.contact()));
+    swap_with_peer(fd, true);
+    const auto word = [&] {
+        uint64_t value = 0;
+        std::memcpy(&value, end.memory.data(), sizeof value);
+        return value;
+    };
+    for (uint64_t i = 0; host != nullptr && i < count; ++i) {
+        ibv_sge sge = end.piece(0, sizeof(uint64_t));
+        ibv_send_wr request{
+            i, nullptr, &sge, 1, adds ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP, IBV_SEND_SIGNALED};
+        request.wr.atomic = {end.peer.address, adds ? kStep : i, i + 1, end.peer.rkey};
+        ibv_send_wr* bad = nullptr;
+        verbs::check(ibv_post_send(end.qp.get(), &request, &bad), "post_send");
+        require_success(end);
+        if (word() != (adds ? i * kStep : i)) throw std::runtime_error("an atomic returned the wrong value");
+    }
+    swap_with_peer(fd, true);
+    std::cout << swap_with_peer(fd, word()) << std::endl;
+}
+
+/// Each is filled with one byte. Empty ones follow, until the server has seen one of those.
+void datagrams(uint32_t count, const char* host) {
+    constexpr size_t kSize = 100;
+    constexpr size_t kSlot = kGrh + kSize;
+    const int fd = tcp_connection(host);
+    verbs::Endpoint end(0, IBV_QPT_UD, (count + 1) * kSlot, static_cast<int>(count + 1), count + 1);
+    end.connect(swap_with_peer(fd, end.contact()));
+    for (uint32_t i = 0; host == nullptr && i <= count; ++i) end.post_receive(kSlot, i * kSlot);
+    swap_with_peer(fd, true);
+    uint32_t arrived = 0;
+    if (host == nullptr) {
+        for (; require_success(end).byte_len == kSlot; ++arrived) {
+            const uint8_t* data = &end.memory[arrived * kSlot + kGrh];
+            if (std::count(data, data + kSize, data[0]) != kSize) throw std::runtime_error("a datagram is damaged");
+        }
+    } else {
+        pollfd answered{fd, POLLIN, 0};
+        for (uint32_t i = 0; i <= count || poll(&answered, 1, 100) == 0; ++i) {
+            std::fill_n(end.memory.begin(), kSize, static_cast<uint8_t>(i));
+            verbs::check(end.post(IBV_WR_SEND, i < count ? kSize : 0), "post_send");
+            require_success(end);
+        }
+    }
+    std::cout << swap_with_peer(fd, arrived) << std::endl;
 }
 
 int wait_for_nothing(const char* host) {
@@ -125,7 +188,13 @@ int main(int argc, char** argv) {
         if (argc < 3) throw std::runtime_error("usage: transfer OPERATION FILE [HOST]");
         if (std::string(argv[1]) == "wait") return wait_for_nothing(argv[3]);
         if (std::string(argv[1]) == "lost") return write_into_nothing(argv[3]);
-        transfer(argv[1], argv[2], argv[3]);
+        if (const std::string operation = argv[1]; operation == "add" || operation == "swap") {
+            atomics(operation == "add", std::stoul(argv[2]), argv[3]);
+        } else if (operation == "datagrams") {
+            datagrams(static_cast<uint32_t>(std::stoul(argv[2])), argv[3]);
+        } else {
+            transfer(operation, argv[2], argv[3]);
+        }
         return 0;
     } catch (const std::exception& error) {
         std::cerr << "transfer: " << error.what() << '\n';

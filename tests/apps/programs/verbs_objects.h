@@ -49,14 +49,14 @@ struct Contact {
 };
 
 struct Endpoint {
-    Endpoint(int device, ibv_qp_type type, size_t size, int completions = 256)
+    Endpoint(int device, ibv_qp_type type, size_t size, int completions = 256, uint32_t receives = 15)
         : memory(size),
           context(open_device(device)),
           domain(own(ibv_alloc_pd(context.get()), ibv_dealloc_pd, "alloc_pd")),
           region(own(ibv_reg_mr(domain.get(), memory.data(), size, kAllAccess), ibv_dereg_mr, "reg_mr")),
           channel(own(ibv_create_comp_channel(context.get()), ibv_destroy_comp_channel, "create_comp_channel")),
           cq(own(ibv_create_cq(context.get(), completions, this, channel.get(), 0), ibv_destroy_cq, "create_cq")) {
-        ibv_qp_init_attr attributes{nullptr, cq.get(), cq.get(), nullptr, {15, 15, 4, 4, 256}, type};
+        ibv_qp_init_attr attributes{nullptr, cq.get(), cq.get(), nullptr, {15, receives, 4, 4, 256}, type};
         qp = own(ibv_create_qp(domain.get(), &attributes), ibv_destroy_qp, "create_qp");
     }
 
@@ -83,7 +83,7 @@ struct Endpoint {
         a.dest_qp_num = other.qpn;
         a.max_rd_atomic = a.max_dest_rd_atomic = 4;
         a.min_rnr_timer = 12;
-        a.timeout = 12;
+        a.timeout = timeout;
         a.retry_cnt = a.rnr_retry = 7;
         const auto step = [&](ibv_qp_state state, int mask) {
             a.qp_state = state;
@@ -119,8 +119,8 @@ struct Endpoint {
         return ibv_post_send(qp.get(), &request, &bad);
     }
 
-    void post_receive(size_t length) {
-        ibv_sge sge = piece(0, length);
+    void post_receive(size_t length, size_t offset = 0) {
+        ibv_sge sge = piece(offset, length);
         ibv_recv_wr request{posted++, nullptr, &sge, 1};
         ibv_recv_wr* bad = nullptr;
         check(ibv_post_recv(qp.get(), &request, &bad), "post_recv");
@@ -146,6 +146,7 @@ struct Endpoint {
     Owned<ibv_qp> qp{nullptr, ibv_destroy_qp};
     Contact peer{};
     uint64_t posted = 0;
+    uint8_t timeout = 12;
 };
 
 }  // namespace verbs

@@ -1,0 +1,152 @@
+"""A lab in two parts, each started by itself, joined by two cables."""
+import os
+import random
+import signal
+
+import pytest
+
+from conftest import BUILD, drops_of, until
+
+TOPOLOGY = """
+topology:
+  switches: [s0, s1]
+  hosts: [a, b, c]
+  links: [[a, s0], [b, s1], [c, s1], [s0, s1], [s0, s1]]
+parts: {left: [s0, a], right: [s1, b, c]}
+ports:
+  s0: {2: %s, 3: %s}
+  s1: {3: %s, 4: %s}
+"""
+
+
+class Parts:
+    def __init__(self, fabemu, mode, ports=("l0", "l1", "r0", "r1")):
+        self.fabemu, self.mode = fabemu, mode
+        (fabemu.folder / "lab.yaml").write_text(TOPOLOGY % ports)
+
+    def up(self, part, *words):
+        return self.fabemu("up", "lab.yaml", "--part", part, "--mode", self.mode, *words).stdout
+
+    def status(self, part):
+        return self.fabemu.json("ls", "--lab", part)["labs"][0]
+
+    def ports(self, part):
+        return self.fabemu.json("show", "ports", "--lab", part)["ports"]
+
+    def wait_until_whole(self):
+        until(lambda: all(self.status(part)["has_begun"] and all(port["state"] == "Active" for port in self.ports(part))
+                          for part in ("left", "right")), "both parts are active")
+
+    def on(self, host, *command):
+        return self.fabemu.start("exec", host, "--lab", "left" if host == "a" else "right", "--", *command)
+
+    def transfer(self, client, server):
+        """The client starts first, and finds its server over the fabric's own TCP."""
+        data = random.randbytes(300_000)
+        (self.fabemu.folder / "source").write_bytes(data)
+        programs = [self.on(client, BUILD / "tests" / "transfer", "write", "source", server),
+                    self.on(server, BUILD / "tests" / "transfer", "write", "target")]
+        for program in programs:
+            self.fabemu.finish(program)
+        assert (self.fabemu.folder / "target").read_bytes() == data
+
+
+@pytest.fixture
+def parts(fabemu, network, mode):
+    network.cable("l0", "r0")
+    network.cable("l1", "r1")
+    return Parts(fabemu, mode)
+
+
+def test_programs_in_two_parts_find_each_other(parts):
+    assert "The cable from s1 to s0, on r0, is down: no answer." in parts.up("right")
+    parts.up("left")
+    parts.wait_until_whole()
+    parts.transfer("a", "b")
+    parts.transfer("c", "a")
+    server = parts.on("a", "rping", "-s", "-V", "-C", "5")
+    assert parts.fabemu.finish(parts.on("b", "rping", "-c", "-a", "a", "-V", "-v", "-C", "5")).stdout.count("ping data") == 5
+    parts.fabemu.finish(server)
+    assert {port["node"] for port in parts.ports("right")} == {"s1", "b", "c"}
+    for part in ("left", "right"):
+        assert set(drops_of(parts.fabemu.json("show", "counters", "--lab", part))) <= {"no-queue-pair"}
+
+
+@pytest.mark.parametrize("part, ending", [("right", "crash"), ("left", "down")])
+def test_a_part_that_is_restarted_rejoins_with_its_addresses(parts, part, ending):
+    other = "left" if part == "right" else "right"
+    parts.up("left")
+    parts.up("right")
+    parts.wait_until_whole()
+    before = parts.ports("left") + parts.ports("right")
+    if ending == "crash":
+        os.kill(parts.status(part)["pid"], signal.SIGKILL)
+    else:
+        parts.fabemu("down", "--lab", part)
+    until(lambda: len(parts.status(other)["ports_down"]) == 2, "the other part misses it")
+    parts.up(part)
+    parts.wait_until_whole()
+    assert parts.ports("left") + parts.ports("right") == before
+    parts.transfer("a", "c")
+
+
+def test_traffic_survives_the_loss_of_a_cable(parts, network):
+    parts.up("left")
+    parts.up("right")
+    parts.wait_until_whole()
+    for cable in ("l0", "l1"):
+        network("ip", "link", "set", cable, "down")
+        until(lambda: [port["trouble"] for port in parts.status("right")["ports_down"]] == ["no carrier"], "it is missed")
+        until(lambda: len({route["port"] for route in parts.fabemu.json("show", "routes", "--lab", "left")["routes"]
+                           if route["peer"] == "s1"}) == 1, "the routes avoid it")
+        parts.transfer("a", "b")
+        network("ip", "link", "set", cable, "up")
+        parts.wait_until_whole()
+
+
+def test_multicast_crosses_parts(parts):
+    parts.up("left")
+    parts.up("right")
+    parts.wait_until_whole()
+    receiver = parts.on("b", "mckey", "-m", "239.1.1.1", "-b", "198.18.0.2", "-C", "5")
+
+    def delivered():
+        parts.fabemu.finish(parts.on("a", "mckey", "-s", "-m", "239.1.1.1", "-b", "198.18.0.1", "-C", "5"))
+        return receiver.poll() is not None
+
+    until(delivered, "the datagrams arrive")
+    assert "test complete" in parts.fabemu.finish(receiver).stdout
+
+
+def test_a_part_says_what_is_another_s(parts):
+    parts.up("right")
+    for words in (["exec", "a", "--", "true"], ["show", "ports", "s0"], ["fault", "add", "stall", "host=a"],
+                  ["capture", "a", "s0", "-w", "x.pcap"]):
+        assert "is in part left" in parts.fabemu(*words, status=2).stderr
+
+
+def test_swapped_cables_stay_down_and_say_so(fabemu, network):
+    network.cable("l0", "r1")
+    network.cable("l1", "r0")
+    parts = Parts(fabemu, "ib")
+    parts.up("left")
+    parts.up("right")
+    until(lambda: [port["trouble"] for port in parts.status("left")["ports_down"]]
+          == ["cabled to another port than the topology says"] * 2, "both are named")
+
+
+def test_parts_over_memif(fabemu, mode):
+    ports = [f'"net_memif{n},id={n},role={role},socket=/lab-{os.getpid()}"'
+             for role in ("server", "client") for n in (0, 1)]
+    parts = Parts(fabemu, mode, tuple(ports))
+    parts.up("left")
+    parts.up("right")
+    parts.wait_until_whole()
+    parts.transfer("a", "b")
+
+
+def test_without_part_the_whole_lab_runs_in_memory(fabemu):
+    Parts(fabemu, "ib")
+    assert "have no effect without --part" in fabemu("up", "lab.yaml").stderr
+    assert {(port["state"], port["device"], port["gbps"]) for port in fabemu.json("show", "ports")["ports"]} == {
+        ("Active", None, 400)}

@@ -1,0 +1,166 @@
+"""--wire veth: a process for each switch, and a veth pair for each cable."""
+import os
+import random
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from conftest import drops_of, is_alive, tshark, until
+
+FABRIC = "leaf-spine:leaves=2,spines=2,hosts=2"
+SWITCHES = ["leaf0", "leaf1", "spine0", "spine1"]
+
+
+@pytest.fixture
+def lab(fabemu, mode):
+    fabemu("up", FABRIC, "--wire", "veth", "--mode", mode)
+    fabemu.client = "h3"
+    return fabemu
+
+
+def network_of(pid):
+    return os.readlink(f"/proc/{pid}/ns/net")
+
+
+def processes_in(network):
+    found = []
+    for link in Path("/proc").glob("[0-9]*/ns/net"):
+        try:
+            found += [link] if os.readlink(link) == network else []
+        except OSError:
+            pass
+    return found
+
+
+def own_interfaces():
+    return subprocess.run(["ip", "-details", "link"], capture_output=True, check=True).stdout
+
+
+def test_programs_cross_two_tiers(lab, mode):
+    output = lab.pair("ibv_rc_pingpong", "-c", "-n", "100", *(["-g", "1"] if mode == "roce" else []))
+    assert "100 iters" in output and "invalid data" not in output
+    assert re.search(r"^ 65536\s+100\s+\d", lab.pair("ib_write_bw", "-n", "100", "-u", "20"), re.MULTILINE)
+    data = random.randbytes(1 << 20)
+    assert lab.transfer("read", data) == data
+
+    # The kernel's own count, on a cable that all of it had to cross.
+    arrived = lab.finish(lab.on("leaf0", "cat", "/proc/net/dev")).stdout
+    sent_to_h0 = int(re.search(r"leaf0-1:(?:\s+\d+){8}\s+(\d+)", arrived)[1])
+    assert sent_to_h0 > 100 * 65536
+
+
+def test_an_incast_loses_nothing_and_its_flow_control_is_on_the_veth(fabemu, mode):
+    size = 8_000_000
+    fabemu("up", FABRIC, "--wire", "veth", "--mode", mode, "--set", "link={rate: 200Mbps, os_delay: 200ms}",
+           "--set", f"traffic=[{{pattern: incast, to: h0, size: {size}B, timeout: 22}}]",
+           "--set", "faults=[{kind: stall, host: h0, name: gate}]",
+           "--set", "roce.cc=off" if mode == "roce" else "ib.hoq_lifetime=off")
+    wanted = "ether proto 0x8808" if mode == "roce" else "ether proto 0x88b5 and ether[15] = 2"
+    dump = fabemu.on("leaf0", "tcpdump", "-i", "leaf0-2", "-Q", "out", "-c", "10", "-w", "cable.pcap", wanted)
+    assert "listening on leaf0-2" in dump.stderr.readline()
+    fabemu("fault", "rm", "gate")
+    until(lambda: all(flow["status"] != "running" for flow in fabemu.json("show", "flows")["flows"].values()),
+          "the flows end")
+    flows = fabemu.json("show", "flows")["flows"]
+    assert [(flow["status"], flow["bytes"]) for flow in flows.values()] == [("done", size)] * 3
+    counters = fabemu.json("show", "counters")
+    assert drops_of(counters) == {}
+    assert sum(adapter["retransmits"] for adapter in counters["adapters"]) == 0
+
+    fabemu.finish(dump)
+    capture = fabemu.folder / "cable.pcap"
+    if mode == "roce":
+        assert ["65535"] in tshark(capture, "macc.opcode == 0x0101", "macc.cbfc.pause_time.c0")
+    else:
+        # After the link header: FCTBS, then the VL and FCCL. The limit must move on as h1's packets leave.
+        assert len({data[28:32] for (data,) in tshark(capture, "eth.type == 0x88b5", "data.data")}) > 1
+
+
+def test_show_is_that_of_a_lab_in_one_process(fabemu, mode):
+    def views(*wiring):
+        fabemu("up", FABRIC, "--mode", mode, "--set", "link.rate=1Gbps", *wiring)
+        shown = [fabemu.json("show", *what) for what in (["ports"], ["ports", "spine1"], ["routes"], ["path", "h0", "h3"])]
+        fabemu("down")
+        for port in shown[0]["ports"] + shown[1]["ports"]:
+            assert (port.pop("device") is not None) == bool(wiring)
+        return shown
+
+    assert views("--wire", "veth") == views()
+
+
+def test_a_fault_reaches_the_switches_and_routes_go_round_it(lab, mode):
+    spine = lab.json("show", "path", "h3", "h0")["nodes"][2]
+    lab("fault", "add", "link-down", f"link={spine},leaf0", "name=cut")
+    until(lambda: (path := lab.json("show", "path", "h3", "h0"))["arrives"] and spine not in path["nodes"],
+          "the route moves")
+    assert {port["node"] for port in lab.status()["ports_down"]} == {spine, "leaf0"}
+    lab("fault", "rm", "cut")
+    until(lambda: all(port["state"] == "Active" for port in lab.json("show", "ports")["ports"]), "the link is back")
+
+    lab("fault", "add", "corrupt", "link=leaf0,h0", "every=50", "count=4")
+    data = random.randbytes(2 << 20)
+    assert lab.transfer("write", data) == data
+    assert [(fault["hits"], fault["state"]) for fault in lab.json("fault", "list")["faults"]] == [(4, "over")]
+    assert lab.counters()["h0", 1]["drops"]["bad-crc"] == 4
+
+
+def test_capture_sees_both_directions_of_a_cable_between_two_switches(fabemu, mode):
+    fabemu("up", "leaf-spine:leaves=2,spines=1,hosts=1", "--wire", "veth", "--mode", mode)
+    fabemu.client = "h1"
+    capture = fabemu.start("capture", "spine0", "leaf0", "-w", "link.pcap")
+    assert "Capturing" in capture.stderr.readline()
+    fabemu.transfer("write", bytes(40960))
+    capture.send_signal(signal.SIGINT)
+    fabemu.finish(capture)
+    opcodes = [int(row[0]) for row in tshark(fabemu.folder / "link.pcap", "infiniband.bth", "infiniband.bth.opcode")]
+    assert opcodes[0] == 6 and {7, 8, 17} <= set(opcodes)
+
+
+def test_a_switch_that_dies_is_routed_round(lab):
+    spine = lab.json("show", "path", "h3", "h0")["nodes"][2]
+    os.kill(lab.status()["switch_pids"][spine], signal.SIGKILL)
+    until(lambda: len(lab.status()["ports_down"]) == 2, "its neighbours miss it")
+    until(lambda: (path := lab("show", "path", "h3", "h0", "--json", status=None).stdout) and spine not in path,
+          "the route moves")
+    assert lab.transfer("write", b"still there") == b"still there"
+    assert f"switch {spine} of lab 'default' has gone" in lab("show", "ports").stderr
+
+
+@pytest.mark.parametrize("ending", ["down", "crash"])
+def test_nothing_is_left(fabemu, ending):
+    before = own_interfaces()
+    fabemu("up", FABRIC, "--wire", "veth")
+    status = fabemu.status()
+    switches = status["switch_pids"]
+    assert list(switches) == SWITCHES
+    (network,) = {network_of(pid) for pid in switches.values()}
+    assert network != network_of(os.getpid()) and own_interfaces() == before
+    assert len(re.findall(r"^\d+: \S+@", fabemu.finish(fabemu.on("spine0", "ip", "link")).stdout, re.MULTILINE)) == 16
+
+    if ending == "down":
+        watcher = fabemu.on("leaf0", "tcpdump", "-i", "leaf0-1", "-w", "/dev/null")
+        watcher.stderr.readline()
+        fabemu("down")
+        assert watcher.poll() is not None and not any(map(is_alive, switches.values()))
+    else:
+        os.kill(status["pid"], signal.SIGKILL)
+    until(lambda: not any(map(is_alive, [status["pid"], *switches.values()])), "every process has gone")
+    until(lambda: not processes_in(network), "the namespace is empty")
+    assert own_interfaces() == before
+
+
+def test_with_takes_a_wired_lab_down_again(fabemu):
+    output = fabemu("with", "star:hosts=2", "--wire", "veth", "--", "fabemu", "show", "ports").stdout
+    assert "s0-2" in output and fabemu.json("ls")["labs"] == []
+
+
+@pytest.mark.parametrize("words, message", [
+    (["fat-tree:k=6", "--wire", "veth"], "the hosts' process would have 54 DPDK ports, and a process can have 32"),
+    (["star:hosts=2", "--wire", "vet"], "did you mean 'veth'"),
+    (["star:hosts=2", "--wire", "veth", "--part", "a"], "does not go with --part"),
+])
+def test_refusals(fabemu, words, message):
+    assert message in fabemu("up", *words, status=2).stderr
