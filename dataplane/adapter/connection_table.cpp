@@ -1,6 +1,8 @@
 // Matching responses with requests.
 #include "dataplane/adapter/connection_table.h"
 
+#include <utility>
+
 namespace fabemu {
 namespace {
 
