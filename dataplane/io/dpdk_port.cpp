@@ -45,8 +45,7 @@ uint32_t affordable_ring(uint32_t wished) {
 
 class DpdkPort final : public FrameDevice {
 public:
-    DpdkPort(MbufPool& buffers, const DeviceSpec& spec, size_t number)
-        : buffers_(buffers), uses_dma_(spec.kind == DeviceSpec::Kind::pci) {
+    DpdkPort(MbufPool& buffers, const DeviceSpec& spec, size_t number) : buffers_(buffers), copies_(spec.copies()) {
         const DpdkLog log;
         const std::string name = spec.kind == DeviceSpec::Kind::interface ? probe_interface(spec, number) : probe(spec);
         if (rte_eth_dev_get_port_by_name(name.c_str(), &id_) != 0)
@@ -79,7 +78,7 @@ public:
         std::array<rte_mbuf*, kBurst> burst;
         uint16_t count = 0;
         for (RawFrame& frame : frames) {
-            if (uses_dma_ && !make_reachable(frame)) break;
+            if (!copies_ && !make_reachable(frame)) break;
             rte_mbuf* mbuf = burst.at(count++) = MbufPool::mbuf_of(frame.buffer.get());
             mbuf->pkt_len = mbuf->data_len = static_cast<uint16_t>(frame.size);
             mbuf->ol_flags = 0;
@@ -155,9 +154,9 @@ private:
             if (most < spec.mtu) refuse_mtu(most, spec);
             settings.rxmode.mtu = mtu_ = std::min<uint32_t>(most, std::max<uint32_t>(spec.mtu, RTE_ETHER_MTU));
         }
-        // A NIC counts its buffers in whole KiB.
-        const uint32_t room =
-            spec.copies() ? kBufferSize : RTE_ALIGN_CEIL(mtu_ + kFraming + RTE_VLAN_HLEN, uses_dma_ ? 1024 : 64);
+        // A NIC counts its buffers in whole KiB, and XDP takes 256 bytes from the front of each.
+
+        const uint32_t room = spec.copies() ? kBufferSize : RTE_ALIGN_CEIL(mtu_ + kFraming + 256, 1024);
         pool_.reset(rte_pktmbuf_pool_create(fmt::format("port{}", number).c_str(), mbufs_for(spec), 2 * kBurst, 0,
                                             static_cast<uint16_t>(RTE_PKTMBUF_HEADROOM + room), SOCKET_ID_ANY));
         check(pool_ ? 0 : -rte_errno, "make its mbufs");
@@ -175,7 +174,7 @@ private:
         socket_ ? socket_->lend(start) : start();
         check(started, "start it");
         if (!socket_) ring_size_ = receiving;
-        if (uses_dma_) receive_everything();
+        if (spec.kind == DeviceSpec::Kind::pci) receive_everything();
     }
 
     /// Pause frames too: they are for our port, not for the NIC.
@@ -189,7 +188,7 @@ private:
         rte_eth_dev_flow_ctrl_set(id_, &pauses);
     }
 
-    /// A NIC can read only the ports' own pools, which are in hugepages.
+    /// A NIC, or the far end of virtio, can read only the ports' own pools, which are in the EAL's memory.
     bool make_reachable(RawFrame& frame) {
         if ((MbufPool::mbuf_of(frame.buffer.get())->pool->flags & RTE_MEMPOOL_F_NO_IOVA_CONTIG) == 0) return true;
         rte_mbuf* copy = rte_pktmbuf_alloc(pool_.get());
@@ -200,7 +199,7 @@ private:
     }
 
     MbufPool& buffers_;
-    bool uses_dma_;
+    bool copies_;
     uint16_t id_ = 0;
     uint32_t mtu_ = kLargestDeviceMtu;
     uint32_t ring_size_ = 0;

@@ -135,9 +135,12 @@ def test_swapped_cables_stay_down_and_say_so(fabemu, network):
           == ["cabled to another port than the topology says"] * 2, "both are named")
 
 
-def test_parts_over_memif(fabemu, mode):
-    ports = [f'"net_memif{n},id={n},role={role},socket=/lab-{os.getpid()}"'
-             for role in ("server", "client") for n in (0, 1)]
+@pytest.mark.parametrize("server, client", [
+    ("net_memif{n},id={n},role=server,socket=/lab-{pid}", "net_memif{n},id={n},role=client,socket=/lab-{pid}"),
+    ("net_vhost{n},iface=vhost{n}.sock", "net_virtio_user{n},path=vhost{n}.sock,queue_size=1024"),
+], ids=["memif", "vhost-user"])
+def test_parts_over_vdevs(fabemu, mode, server, client):
+    ports = [f'"{vdev.format(n=n, pid=os.getpid())}"' for vdev in (server, client) for n in (0, 1)]
     parts = Parts(fabemu, mode, tuple(ports))
     parts.up("left")
     parts.up("right")
