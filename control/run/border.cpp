@@ -70,7 +70,9 @@ bool Border::poll(WallClock::time_point wall) {
         review();
         next_review_ = wall + (has_been_whole_ ? kLaterReview : kEarlyReview);
     }
+    // All go out before more come in, which keeps fewer frames in the cache.
     bool moved = false;
+    for (const auto& attachment : attachments_) moved = attachment->flush() || moved;
     for (const auto& attachment : attachments_) moved = attachment->poll(wall) || moved;
     return moved;
 }

@@ -10,10 +10,11 @@ bool Attachment::poll(WallClock::time_point wall) {
     if (wants_frames()) device_.receive(arrivals_);
     const bool received = !arrivals_.empty();
     for (RawFrame& frame : arrivals_) {
-        if (frame.size > kLargestDeviceMtu + wire::kEthernetSize + wire::kVlanSize) {
-            port_.count_drop(Drop::malformed);
+        const bool fits = frame.size <= kLargestDeviceMtu + wire::kEthernetSize + wire::kVlanSize;
+        if (const auto header = wire::parse_ethernet_header(fits ? frame.bytes() : ByteView())) {
+            on_frame(*header, std::move(frame), wall);
         } else {
-            on_frame(std::move(frame), wall);
+            port_.count_drop(Drop::malformed);
         }
     }
     arrivals_.clear();
@@ -27,8 +28,7 @@ bool Attachment::poll(WallClock::time_point wall) {
         alarm_ = WallClock::time_point::max();
         on_alarm(wall);
     }
-    before_flush();
-    return out_.flush() || received;
+    return flush() || received;
 }
 
 }  // namespace fabemu

@@ -13,8 +13,16 @@ public:
     Attachment& operator=(const Attachment&) = delete;
     virtual ~Attachment() = default;
 
-    /// Sends what the model has made, hands it a burst, and does what is due on the wall clock. True if frames moved.
+    // Each is true if frames moved.
+
+    /// Hands the model a burst, and does what is due on the wall clock.
     bool poll(WallClock::time_point wall);
+
+    /// Sends what the model has made.
+    bool flush() {
+        before_flush();
+        return out_.flush();
+    }
 
     /// When `poll` must be called although no frame has come.
     [[nodiscard]] WallClock::time_point next_due() const { return std::min(next_tick_, alarm_); }
@@ -30,7 +38,7 @@ protected:
     void set_alarm(WallClock::time_point wall) { alarm_ = std::min(alarm_, wall); }
 
 private:
-    virtual void on_frame(RawFrame frame, WallClock::time_point wall) = 0;
+    virtual void on_frame(const wire::EthernetHeader& header, RawFrame frame, WallClock::time_point wall) = 0;
 
     /// Five times a second.
     virtual void on_tick(WallClock::time_point wall) = 0;

@@ -10,10 +10,6 @@ namespace {
 constexpr size_t kMostUnaddressed = 256;
 constexpr auto kNeighbourPatience = 1s;
 
-bool is_group(const Mac& mac) {
-    return (mac[0] & 1) != 0;
-}
-
 bool is_of_an_adapter(const Mac& mac) {
     return std::equal(mac.begin(), mac.begin() + 3, make_mac(false, 0).begin());
 }
@@ -29,51 +25,41 @@ void EthernetEdge::forget_peer() {
     peer_mac_ = stations_.learns_peer ? std::nullopt : std::optional(mac_of(*from_.peer()));
 }
 
-PacketPtr EthernetEdge::receive(RawFrame frame) {
-    const auto ethernet = wire::parse_ethernet_header(frame.bytes());
-    if (!ethernet || is_group(ethernet->macs.source)) {
-        counted_.count_drop(Drop::malformed);
+PacketPtr EthernetEdge::receive(const wire::EthernetHeader& ethernet, RawFrame frame) {
+    const Mac& to = ethernet.macs.destination;
+    if (is_group(ethernet.macs.source) || (to != mac_of(from_) && !is_group(to) && !is_of_an_adapter(to))) {
+        counted_.count_drop(is_group(ethernet.macs.source) ? Drop::malformed : Drop::wrong_mac);
         return nullptr;
     }
-    const Mac& to = ethernet->macs.destination;
-    if (to != mac_of(from_) && !is_group(to) && !is_of_an_adapter(to)) {
-        counted_.count_drop(Drop::wrong_mac);
-        return nullptr;
-    }
-    if (const auto message = ethernet->type != wire::kTypeIpv4 ? wire::parse_neighbour(frame.bytes()) : std::nullopt) {
+    if (const auto message = ethernet.type != wire::kTypeIpv4 ? wire::parse_neighbour(frame.bytes()) : std::nullopt) {
         if (station_of(message->sender) == stations_.peer) learn(message->mac);
-        if (!message->is_answer) answer(*message, ethernet->fields);
+        if (!message->is_answer) answer(*message, ethernet.fields);
         return nullptr;
     }
-    PacketPtr packet = parse(std::move(frame));
-    if (packet && station_of(packet->headers.grh->source) == stations_.peer) learn(ethernet->macs.source);
+    PacketPtr packet = parse(ethernet, std::move(frame));
+    if (packet && peer_mac_ != ethernet.macs.source && station_of(packet->headers.grh->source) == stations_.peer)
+        learn(ethernet.macs.source);
     return packet;
 }
 
-PacketPtr EthernetEdge::parse(RawFrame frame) {
-    const auto roce = wire::parse_ethernet(frame.bytes());
-    if (const auto* parsed = std::get_if<wire::Frame>(&roce)) {
-        PacketPtr packet = from_.node().engine().packets().allocate();
-        packet->headers = parsed->headers;
-        const auto payload_at = static_cast<uint16_t>(parsed->payload.data() - frame.buffer.get());
-        keep_frame(*packet, std::move(frame.buffer), frame.size);
-        packet->payload_at = payload_at;
-        packet->payload_size = static_cast<uint16_t>(parsed->payload.size());
+PacketPtr EthernetEdge::parse(const wire::EthernetHeader& ethernet, RawFrame frame) {
+    PacketPtr packet = from_.node().engine().packets().allocate();
+    keep_frame(*packet, std::move(frame.buffer), frame.size);
+    const auto roce = wire::parse_roce(ethernet, packet->headers);
+    if (const auto* payload = std::get_if<ByteView>(&roce)) {
+        packet->payload_at = static_cast<uint16_t>(payload->data() - packet->payload.get());
+        packet->payload_size = static_cast<uint16_t>(payload->size());
         return packet;
     }
 
     wire::ParseError error = std::get<wire::ParseError>(roce);
     // What else a host tells its whole link, such as router solicitations and LLDP, has arrived.
-    if (error == wire::ParseError::not_transport &&
-        is_group(wire::parse_ethernet_header(frame.bytes())->macs.destination))
-        return nullptr;
+    if (error == wire::ParseError::not_transport && is_group(ethernet.macs.destination)) return nullptr;
     if (error == wire::ParseError::not_transport || error == wire::ParseError::unknown_opcode) {
-        const auto ip = wire::parse_ip_frame(frame.bytes());
+        const auto ip = wire::parse_ip_frame(packet->kept_frame());
         if (const auto* headers = std::get_if<wire::Headers>(&ip)) {
-            PacketPtr packet = from_.node().engine().packets().allocate();
             packet->headers = *headers;
             if (error == wire::ParseError::unknown_opcode) packet->headers.content = wire::Content::unknown_rdma;
-            keep_frame(*packet, std::move(frame.buffer), frame.size);
             return packet;
         }
         error = std::get<wire::ParseError>(ip);

@@ -22,7 +22,7 @@ public:
     EthernetEdge(FrameQueue& out, const Port& from, Port& counted, const Stations& stations);
 
     /// Null for a frame that ends here, as ARP does, or is dropped.
-    PacketPtr receive(RawFrame frame);
+    PacketPtr receive(const wire::EthernetHeader& ethernet, RawFrame frame);
 
     /// May take the packet's buffer.
     void send(Packet& packet);
@@ -37,7 +37,7 @@ private:
     void answer(const wire::NeighbourMessage& question, const wire::EthernetFields& tag);
     void ask_for_peer();
     void learn(const Mac& mac);
-    PacketPtr parse(RawFrame frame);
+    PacketPtr parse(const wire::EthernetHeader& ethernet, RawFrame frame);
 
     FrameQueue& out_;
     const Port& from_;

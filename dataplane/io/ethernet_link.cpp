@@ -21,10 +21,9 @@ void EthernetLink::send(const wire::Pause& frame) {
     set_alarm(renew_at_);
 }
 
-void EthernetLink::on_other_frame(RawFrame frame, WallClock::time_point wall) {
-    const wire::EthernetHeader header = wire::parse_ethernet_header(frame.bytes()).value();
+void EthernetLink::on_other_frame(const wire::EthernetHeader& header, RawFrame frame, WallClock::time_point wall) {
     if (header.type != wire::kTypeMacControl) {
-        if (PacketPtr packet = edge_.receive(std::move(frame))) link_.arrive(std::move(packet));
+        if (PacketPtr packet = edge_.receive(header, std::move(frame))) link_.arrive(std::move(packet));
         return;
     }
     const std::vector<wire::Pause> pauses = wire::parse_pause(header.body);

@@ -20,7 +20,7 @@ public:
 private:
     void send(PacketPtr packet) override { edge_.send(*packet); }
     void send(const wire::Pause& frame) override;
-    void on_other_frame(RawFrame frame, WallClock::time_point wall) override;
+    void on_other_frame(const wire::EthernetHeader& header, RawFrame frame, WallClock::time_point wall) override;
     void on_tick(WallClock::time_point wall) override;
     void on_alarm(WallClock::time_point wall) override;
     void on_down() override;

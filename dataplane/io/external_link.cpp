@@ -113,20 +113,19 @@ void ExternalLink::before_flush() {
     if (session_->owes_hello()) send_hello();
 }
 
-void ExternalLink::on_frame(RawFrame frame, WallClock::time_point wall) {
+void ExternalLink::on_frame(const wire::EthernetHeader& header, RawFrame frame, WallClock::time_point wall) {
     if (!has_carrier_) check_carrier();
-    const auto parsed = wire::parse_link_frame(frame.bytes());
-    const auto* ours = std::get_if<wire::LinkFrame>(&parsed);
-    if (ours == nullptr && std::get<wire::ParseError>(parsed) != wire::ParseError::not_transport)
-        return port().count_drop(Drop::malformed);
-    if (ours != nullptr && !session_) return port().count_drop(Drop::unknown_protocol);
-    if (ours != nullptr && ours->header.kind == Kind::hello) return on_hello(*ours, wall);
-    if (!port().is_up()) {
-        const bool is_chatter = ours != nullptr ? ours->header.kind != Kind::packet : (frame.bytes()[0] & 1) != 0;
-        if (!is_chatter) port().count_drop(Drop::link_down);
+    if (header.type != wire::kTypeLinkFrame) {
+        if (port().is_up()) return on_other_frame(header, std::move(frame), wall);
+        if (!is_group(header.macs.destination)) port().count_drop(Drop::link_down);
         return;
     }
-    ours != nullptr ? on_numbered(*ours, std::move(frame), wall) : on_other_frame(std::move(frame), wall);
+    if (!session_) return port().count_drop(Drop::unknown_protocol);
+    const auto parsed = wire::parse_link_frame(header.body);
+    if (!parsed) return port().count_drop(Drop::malformed);
+    if (parsed->header.kind == Kind::hello) return on_hello(*parsed, wall);
+    if (port().is_up()) return on_numbered(*parsed, std::move(frame), wall);
+    if (parsed->header.kind == Kind::packet) port().count_drop(Drop::link_down);
 }
 
 void ExternalLink::on_hello(const wire::LinkFrame& frame, WallClock::time_point wall) {

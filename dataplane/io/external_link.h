@@ -73,13 +73,11 @@ private:
     virtual std::optional<Drop> on_link_frame(const wire::LinkFrame& /*parsed*/, RawFrame /*frame*/) {
         return Drop::unknown_protocol;
     }
-    virtual void on_other_frame(RawFrame /*frame*/, WallClock::time_point /*wall*/) {
-        port().count_drop(Drop::unknown_protocol);
-    }
+    virtual void on_other_frame(const wire::EthernetHeader& header, RawFrame frame, WallClock::time_point wall) = 0;
     virtual void on_peer_missed_frames() {}
     virtual void on_down() {}
 
-    void on_frame(RawFrame frame, WallClock::time_point wall) final;
+    void on_frame(const wire::EthernetHeader& header, RawFrame frame, WallClock::time_point wall) final;
     void on_hello(const wire::LinkFrame& frame, WallClock::time_point wall);
     void on_numbered(const wire::LinkFrame& parsed, RawFrame frame, WallClock::time_point wall);
     void before_flush() final;

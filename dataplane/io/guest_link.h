@@ -24,8 +24,8 @@ private:
     /// Beyond this, what the guest is too slow for fills the adapter's buffer, which pauses the switch.
     static constexpr size_t kMostWaiting = 4 * kBurst;
 
-    void on_frame(RawFrame frame, WallClock::time_point /*wall*/) override {
-        if (PacketPtr packet = edge_.receive(std::move(frame))) proxy_.send(std::move(packet));
+    void on_frame(const wire::EthernetHeader& header, RawFrame frame, WallClock::time_point /*wall*/) override {
+        if (PacketPtr packet = edge_.receive(header, std::move(frame))) proxy_.send(std::move(packet));
     }
     void on_tick(WallClock::time_point /*wall*/) override {}
     void before_flush() override {

@@ -46,8 +46,8 @@ std::optional<Drop> IbLink::on_link_frame(const wire::LinkFrame& parsed, RawFram
 }
 
 // The kernel at the far end may send its own multicasts on any interface that is up.
-void IbLink::on_other_frame(RawFrame frame, WallClock::time_point /*wall*/) {
-    if ((frame.bytes()[0] & 1) == 0) port().count_drop(Drop::unknown_protocol);
+void IbLink::on_other_frame(const wire::EthernetHeader& header, RawFrame /*frame*/, WallClock::time_point /*wall*/) {
+    if (!is_group(header.macs.destination)) port().count_drop(Drop::unknown_protocol);
 }
 
 void IbLink::on_peer_missed_frames() {

@@ -77,6 +77,10 @@ constexpr Mac make_mac(bool of_switch, uint32_t number) {
     return mac;
 }
 
+constexpr bool is_group(const Mac& mac) {
+    return (mac[0] & 1) != 0;
+}
+
 /// The last 23 bits of an IPv4 group (RFC 1112), or the last 32 of an IPv6 one (RFC 2464).
 inline Mac multicast_mac(const Gid& group) {
     if (is_ipv4(group)) return {0x01, 0x00, 0x5E, static_cast<uint8_t>(group[13] & 0x7F), group[14], group[15]};

@@ -25,28 +25,32 @@ struct Field {
     [[nodiscard]] constexpr uint64_t mask() const { return ~uint64_t{0} >> (64 - width); }
 };
 
+// Most fields are constants, for which these two become a few instructions once they are inlined and unrolled.
+
 template <class T = uint64_t>
-constexpr T get(ByteView bytes, Field field) {
+[[gnu::always_inline]] constexpr T get(ByteView bytes, Field field) {
     if (field.end_byte() > bytes.size()) throw std::out_of_range("field lies beyond its header");
     uint64_t word = 0;
+#pragma GCC unroll 8
     for (unsigned i = field.first_byte(); i < field.end_byte(); ++i) word = word << 8 | bytes[i];
     return static_cast<T>(word >> field.shift() & field.mask());
 }
 
 template <class T>
-constexpr void set(ByteSpan bytes, Field field, T value) {
+[[gnu::always_inline]] constexpr void set(ByteSpan bytes, Field field, T value) {
     if (field.end_byte() > bytes.size()) throw std::out_of_range("field lies beyond its header");
     uint64_t mask = field.mask() << field.shift();
     uint64_t word = static_cast<uint64_t>(value) << field.shift() & mask;
-    for (unsigned i = field.end_byte(); i-- > field.first_byte(); word >>= 8, mask >>= 8) {
-        bytes[i] = static_cast<uint8_t>((bytes[i] & ~mask) | word);
+#pragma GCC unroll 8
+    for (unsigned i = field.end_byte(); i > field.first_byte(); --i, word >>= 8, mask >>= 8) {
+        bytes[i - 1] = static_cast<uint8_t>((bytes[i - 1] & ~mask) | word);
     }
 }
 
 /// A layout is written once, as a walk over its fields, which a Reader takes to parse and a Writer to emit.
 struct Reader {
     template <class T>
-    void field(Field place, T& value) const {
+    [[gnu::always_inline]] void field(Field place, T& value) const {
         value = get<T>(bytes, place);
     }
     void array(size_t at, ByteSpan value) const { std::copy_n(&bytes[at], value.size(), value.begin()); }
@@ -55,7 +59,7 @@ struct Reader {
 };
 
 struct Writer {
-    void field(Field place, auto value) const { set(bytes, place, value); }
+    [[gnu::always_inline]] void field(Field place, auto value) const { set(bytes, place, value); }
     void array(size_t at, ByteView value) const { std::copy(value.begin(), value.end(), &bytes[at]); }
 
     ByteSpan bytes;

@@ -10,9 +10,6 @@
 namespace fabemu::wire {
 namespace {
 
-constexpr Field kEtherType{96, 16};
-constexpr Field kTag{112, 16};
-constexpr uint16_t kTypeVlan = 0x8100;
 constexpr std::array<uint16_t, 4> kTypeOf{0, 0x8915, kTypeIpv4, kTypeIpv6};  // by Network
 
 constexpr uint16_t kRocePort = 4791;
@@ -47,21 +44,6 @@ bool carries_roce(Network network, ByteView packet) {
 }
 
 }  // namespace
-
-std::optional<EthernetHeader> parse_ethernet_header(ByteView frame) {
-    if (frame.size() < kEthernetSize + kVlanSize) return std::nullopt;
-    EthernetHeader header;
-    Reader{frame}.array(0, header.macs.destination);
-    Reader{frame}.array(sizeof(Mac), header.macs.source);
-    if (get(frame, kEtherType) == kTypeVlan) {
-        header.fields.tagged = true;
-        header.fields.tag = get<uint16_t>(frame, kTag);
-        frame = frame.subspan(kVlanSize);
-    }
-    header.type = get<uint16_t>(frame, kEtherType);
-    header.body = frame.subspan(kEthernetSize);
-    return header;
-}
 
 void emit_macs(const MacPair& macs, ByteSpan frame) {
     Writer{frame}.array(0, macs.destination);
@@ -105,14 +87,18 @@ std::variant<Frame, ParseError> parse_ethernet(ByteView bytes) {
     const auto ethernet = parse_ethernet_header(bytes);
     if (!ethernet) return ParseError::truncated;
     Headers headers;
-    headers.ethernet = ethernet->fields;
-    const auto* type = std::find(kTypeOf.begin() + 1, kTypeOf.end(), ethernet->type);
+    return as_frame(headers, parse_roce(*ethernet, headers));
+}
+
+std::variant<ByteView, ParseError> parse_roce(const EthernetHeader& ethernet, Headers& headers) {
+    headers.ethernet = ethernet.fields;
+    const auto* type = std::find(kTypeOf.begin() + 1, kTypeOf.end(), ethernet.type);
     if (type == kTypeOf.end()) return ParseError::not_transport;
     headers.network = static_cast<Network>(type - kTypeOf.begin());
 
     const bool is_v4 = headers.network == Network::ipv4;
     const uint32_t bth_at = network_size(headers.network);
-    ByteView packet = ethernet->body;
+    ByteView packet = ethernet.body;
     if (packet.size() < bth_at || !carries_roce(headers.network, packet)) return ParseError::not_transport;
     const size_t length = is_v4 ? get(packet, ipv4::kLength) : kGrhSize + get(packet, kIpv6Length);
     if (length < bth_at + kBthSize + kIcrcSize || length % 4 != 0) return ParseError::wrong_length;
@@ -121,16 +107,15 @@ std::variant<Frame, ParseError> parse_ethernet(ByteView bytes) {
 
     const ByteView covered = packet.first(length - kIcrcSize);
     if (get_crc(packet.last(kIcrcSize)) != roce_invariant_crc(covered, headers.network)) return ParseError::bad_icrc;
-    if (headers.network == Network::roce_v1) {
-        headers.grh = parse_ipv6(packet);
+    if (is_v4) {
+        if (const auto error = check_ipv4(packet)) return *error;
+        parse_ipv4(packet, headers.grh.emplace());
+        headers.ethernet.ip_id = get<uint16_t>(packet, ipv4::kIdentification);
     } else {
-        const auto ip = parse_ip(packet);
-        if (const auto* error = std::get_if<ParseError>(&ip)) return *error;
-        if (std::get<IpPacket>(ip).network != headers.network) return ParseError::wrong_length;
-        headers.grh = std::get<IpPacket>(ip).header;
-        headers.ethernet.udp_source = get<uint16_t>(packet.subspan(bth_at - kUdpSize), kUdpSource);
+        headers.grh = parse_ipv6(packet);
     }
-    if (is_v4) headers.ethernet.ip_id = get<uint16_t>(packet, ipv4::kIdentification);
+    if (headers.network != Network::roce_v1)
+        headers.ethernet.udp_source = get<uint16_t>(packet.subspan(bth_at - kUdpSize), kUdpSource);
     return parse_transport(headers, covered.subspan(bth_at));
 }
 

@@ -14,6 +14,9 @@ constexpr uint32_t kFrameGap = 20;
 /// 512 bit times.
 constexpr uint32_t kQuantumBytes = 64;
 
+constexpr Field kEtherType{96, 16};
+constexpr Field kTag{112, 16};
+constexpr uint16_t kTypeVlan = 0x8100;
 constexpr uint16_t kTypeIpv4 = 0x0800;
 constexpr uint16_t kTypeArp = 0x0806;
 constexpr uint16_t kTypeIpv6 = 0x86DD;
@@ -34,7 +37,20 @@ struct EthernetHeader {
 };
 
 /// Empty if the frame is too short for it.
-std::optional<EthernetHeader> parse_ethernet_header(ByteView frame);
+inline std::optional<EthernetHeader> parse_ethernet_header(ByteView frame) {
+    std::optional<EthernetHeader> header;
+    if (frame.size() < kEthernetSize + kVlanSize) return header;
+    Reader{frame}.array(0, header.emplace().macs.destination);
+    Reader{frame}.array(sizeof(Mac), header->macs.source);
+    if (get(frame, kEtherType) == kTypeVlan) {
+        header->fields.tagged = true;
+        header->fields.tag = get<uint16_t>(frame, kTag);
+        frame = frame.subspan(kVlanSize);
+    }
+    header->type = get<uint16_t>(frame, kEtherType);
+    header->body = frame.subspan(kEthernetSize);
+    return header;
+}
 
 /// Returns what follows the header.
 ByteSpan emit_ethernet_header(const MacPair& macs, const EthernetFields& tag, uint16_t type, ByteSpan frame);
@@ -51,6 +67,9 @@ struct Pause {
 ByteSpan emit_ethernet(const Headers& headers, const MacPair& macs, ByteView payload, ByteSpan out);
 
 std::variant<Frame, ParseError> parse_ethernet(ByteView bytes);
+
+/// The same, straight into blank `headers`. Returns the payload.
+std::variant<ByteView, ParseError> parse_roce(const EthernetHeader& ethernet, Headers& headers);
 
 /// The 40 bytes at the start of a datagram's receive buffer: the GRH or IPv6 header, or an IPv4 header at their end.
 void emit_receive_header(const Headers& headers, uint32_t payload_size, ByteSpan out);

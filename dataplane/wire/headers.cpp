@@ -63,7 +63,7 @@ std::variant<Frame, ParseError> parse(ByteView bytes) {
     Headers headers;
     headers.lrh = {get<Lid>(bytes, kDlid), get<Lid>(bytes, kSlid), get<Vl>(bytes, kVl), get<Sl>(bytes, kSl)};
     if (global) headers.grh = parse_ipv6(covered.subspan(kLrhSize));
-    return parse_transport(headers, covered.subspan(bth_at));
+    return as_frame(headers, parse_transport(headers, covered.subspan(bth_at)));
 }
 
 }  // namespace fabemu::wire

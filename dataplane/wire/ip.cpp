@@ -28,29 +28,13 @@ const IcmpTypes& types_of(const IpPacket& packet) {
 
 uint32_t sum_of(ByteView bytes) {
     uint32_t sum = 0;
-    for (size_t i = 0; i < bytes.size(); ++i) sum += i % 2 == 0 ? bytes[i] << 8 : bytes[i];
-    return sum;
+    for (size_t i = 0; i + 1 < bytes.size(); i += 2) sum += bytes[i] << 8 | bytes[i + 1];
+    return bytes.size() % 2 == 0 ? sum : sum + (bytes.back() << 8);
 }
 
 void seal_ipv4(ByteSpan packet) {
     set(packet, ipv4::kChecksum, 0);
     set(packet, ipv4::kChecksum, checksum(packet.first(4 * get(packet, ipv4::kHeaderWords))));
-}
-
-std::variant<IpPacket, ParseError> parse_four(ByteView bytes) {
-    const size_t header = 4 * get(bytes, ipv4::kHeaderWords);
-    const size_t length = get(bytes, ipv4::kLength);
-    if (header < kIpv4Size || length < header) return ParseError::wrong_length;
-    if (length > bytes.size()) return ParseError::truncated;
-    if (checksum(bytes.first(header)) != 0) return ParseError::bad_checksum;
-    const auto mapped = [&](Field address) { return make_gid(0, Guid{gid_form::kMappedIpv4 | get(bytes, address)}); };
-    return IpPacket{Network::ipv4,
-                    {mapped(ipv4::kSource), mapped(ipv4::kDestination), 0, get<uint8_t>(bytes, ipv4::kTos),
-                     get<uint8_t>(bytes, ipv4::kTtl)},
-                    get<uint8_t>(bytes, ipv4::kProtocol),
-                    get(bytes, ipv4::kFragment) != 0,
-                    bytes.first(length),
-                    bytes.subspan(header, length - header)};
 }
 
 }  // namespace
@@ -69,9 +53,36 @@ uint16_t body_checksum(const IpPacket& packet) {
                                      static_cast<uint32_t>(packet.body.size()));
 }
 
+std::optional<ParseError> check_ipv4(ByteView packet) {
+    const size_t header = 4 * get(packet, ipv4::kHeaderWords);
+    const size_t length = get(packet, ipv4::kLength);
+    if (get(packet, ipv4::kVersion) != 4 || header < kIpv4Size || length < header) return ParseError::wrong_length;
+    if (length > packet.size()) return ParseError::truncated;
+    return checksum(packet.first(header)) != 0 ? std::optional(ParseError::bad_checksum) : std::nullopt;
+}
+
+void parse_ipv4(ByteView packet, Grh& header) {
+    header.source = header.destination = ipv4_gid(Station::none);
+    Reader{packet}.array(ipv4::kSource.first_byte(), ByteSpan(header.source).last(4));
+    Reader{packet}.array(ipv4::kDestination.first_byte(), ByteSpan(header.destination).last(4));
+    header.traffic_class = get<uint8_t>(packet, ipv4::kTos);
+    header.hop_limit = get<uint8_t>(packet, ipv4::kTtl);
+}
+
 std::variant<IpPacket, ParseError> parse_ip(ByteView packet) {
     if (packet.size() < kIpv4Size) return ParseError::truncated;
-    if (get(packet, ipv4::kVersion) == 4) return parse_four(packet);
+    if (get(packet, ipv4::kVersion) == 4) {
+        if (const auto error = check_ipv4(packet)) return *error;
+        const ByteView whole = packet.first(get(packet, ipv4::kLength));
+        IpPacket parsed{Network::ipv4,
+                        {},
+                        get<uint8_t>(packet, ipv4::kProtocol),
+                        get(packet, ipv4::kFragment) != 0,
+                        whole,
+                        whole.subspan(4 * get(packet, ipv4::kHeaderWords))};
+        parse_ipv4(packet, parsed.header);
+        return parsed;
+    }
     if (get(packet, ipv4::kVersion) != 6) return ParseError::wrong_length;
     const size_t length = kGrhSize + get(packet, kIpv6Length);
     if (length > packet.size()) return ParseError::truncated;

@@ -37,6 +37,10 @@ struct IpPacket {
 
 std::variant<IpPacket, ParseError> parse_ip(ByteView packet);
 
+// Its two steps for IPv4. `packet` has at least a header without options.
+std::optional<ParseError> check_ipv4(ByteView packet);
+void parse_ipv4(ByteView packet, Grh& header);
+
 /// The headers by which a fabric routes a frame that holds anything in IP.
 std::variant<Headers, ParseError> parse_ip_frame(ByteView frame);
 

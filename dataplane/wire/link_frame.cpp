@@ -48,16 +48,13 @@ bool fits_its_kind(const LinkHeader& header) {
 
 }  // namespace
 
-std::variant<LinkFrame, ParseError> parse_link_frame(ByteView frame) {
-    const auto ethernet = parse_ethernet_header(frame);
-    if (!ethernet) return ParseError::truncated;
-    if (ethernet->type != kTypeLinkFrame) return ParseError::not_transport;
-    const ByteView bytes = ethernet->body;
-    if (bytes.size() < kLinkHeaderSize) return ParseError::truncated;
+std::optional<LinkFrame> parse_link_frame(ByteView bytes) {
+    if (bytes.size() < kLinkHeaderSize) return std::nullopt;
     LinkHeader header;
     walk_header(Reader{bytes}, header);
-    if (get(bytes, kVersion) != kThisVersion || !fits_its_kind(header)) return ParseError::wrong_length;
-    if (header.length > bytes.size() - kLinkHeaderSize) return ParseError::truncated;
+    if (get(bytes, kVersion) != kThisVersion || !fits_its_kind(header) ||
+        header.length > bytes.size() - kLinkHeaderSize)
+        return std::nullopt;
     return LinkFrame{header, bytes.subspan(kLinkHeaderSize, header.length)};
 }
 

@@ -24,8 +24,8 @@ struct LinkFrame {
     ByteView body;
 };
 
-/// `not_transport` for a frame of another type.
-std::variant<LinkFrame, ParseError> parse_link_frame(ByteView frame);
+/// `bytes` follow the Ethernet header. Empty if they are malformed.
+std::optional<LinkFrame> parse_link_frame(ByteView bytes);
 void emit(const LinkHeader& header, const MacPair& macs, ByteSpan frame);
 
 /// Which end of which cable a port is.

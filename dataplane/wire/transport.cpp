@@ -66,7 +66,7 @@ void emit_transport(const Headers& headers, ByteView payload, ByteSpan out) {
     std::copy(payload.begin(), payload.end(), out.begin() + kBthSize + headers.info().extension_size());
 }
 
-std::variant<Frame, ParseError> parse_transport(Headers headers, ByteView bytes) {
+std::variant<ByteView, ParseError> parse_transport(Headers& headers, ByteView bytes) {
     walk_bth(Reader{bytes}, headers.bth);
     if (headers.info().operation == Operation::unknown) return ParseError::unknown_opcode;
 
@@ -76,7 +76,7 @@ std::variant<Frame, ParseError> parse_transport(Headers headers, ByteView bytes)
     walk_extensions(Reader{bytes.subspan(kBthSize)}, headers);
     const ByteView payload = bytes.subspan(payload_at, bytes.size() - payload_at - pad);
     if (payload.size() > (headers.info().has(kPayload) ? kMaxMtu : 0)) return ParseError::wrong_length;
-    return Frame{headers, payload};
+    return payload;
 }
 
 void emit_ipv6(const Grh& grh, uint32_t following, uint8_t next_header, ByteSpan out) {
