@@ -8,6 +8,7 @@
 #include "control/lab/guests.h"
 #include "control/lab/lab_folder.h"
 #include "control/lab/loadability.h"
+#include "control/lab/orphan_guard.h"
 #include "control/lab/veth_wiring.h"
 #include "control/topology/input_error.h"
 
@@ -58,9 +59,14 @@ class Exec final : public Command {
 
 void become_program_of(const std::string& lab, const std::string& host, const std::vector<std::string>& program,
                        const std::function<void()>& on_entered) {
-    LabClient(lab).request({{"request", "enter"}, {"host", host}});
+    const pid_t lab_pid = [&] {
+        LabClient client(lab);
+        client.request({{"request", "enter"}, {"host", host}});
+        return client.lab_pid();
+    }();
     if (on_entered) on_entered();
     if (has_switch_process(lab, host)) {
+        end_with(lab_pid);  // or it would keep the namespace of a lab that has crashed
         join_switch(client_for_node(lab, host).lab_pid());
         replace_with(program, {{kLabVariable, lab}});
     }

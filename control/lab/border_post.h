@@ -35,9 +35,7 @@ public:
     /// Has the devices that can do so wake the loop, and returns when it must wake for the others.
     WallClock::time_point prepare_to_sleep();
 
-    void take_leave() { border_.take_leave(); }
-
-    [[nodiscard]] const Border& border() const { return border_; }
+    Border& border() { return border_; }
 
 private:
     struct Watch {

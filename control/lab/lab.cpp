@@ -85,7 +85,7 @@ public:
     void serve() {
         if (!border_) get_ready();
         loop_.run();
-        if (border_) border_->take_leave();
+        if (border_) border_->border().take_leave();
         if (!options_.ends) flush_captures();
         apps_.reap();
         if (options_.on_result)
@@ -107,23 +107,27 @@ private:
         apps_started_ = true;
     }
 
-    /// A part that stands alone is ready without the others, and begins whenever they have all come.
     void get_ready() {
         if (!companions_.are_ready()) return;
-        const bool alone = run_.scenario().placement.stands_alone();
-        if (!run_.has_begun() && border_->border().has_been_whole()) {
+        if (!run_.has_begun() && border_->border().may_begin()) {
             loop_.catch_up();
+            border_->border().announce_beginning();
             run_.begin();
         }
-        if (run_.has_begun()) {
-            start_apps();
-        } else if (!alone && WallClock::now() > give_up_at_) {
-            throw InputError("the fabric has not come up: {}", border_->border().first_trouble());
-        }
-        if (ready_ || !(run_.has_begun() || (alone && border_->border().has_settled()))) return;
+        if (run_.has_begun()) start_apps();
+        if (ready_ || !(run_.has_begun() || is_ready_before_time_zero())) return;
         ready_ = true;
         allow_many_descriptors();
         if (options_.on_ready) options_.on_ready(control_.status());
+    }
+
+    /// A part that stands alone does not wait for the others. A wired lab's switch waits for the hosts to begin.
+    bool is_ready_before_time_zero() {
+        const Border& border = border_->border();
+        if (run_.scenario().placement.stands_alone()) return border.has_settled();
+        if (!border.has_been_whole() && WallClock::now() > give_up_at_)
+            throw InputError("the fabric has not come up: {}", border.first_trouble());
+        return border.has_been_whole() && run_.scenario().placement.own_part != 0;
     }
 
     bool poll_descriptors() override {

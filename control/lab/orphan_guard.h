@@ -19,4 +19,7 @@ private:
     pid_t guard_;
 };
 
+/// Has this process, whatever it becomes, ended with its descendants if the other one ends first.
+void end_with(pid_t other);
+
 }  // namespace fabemu

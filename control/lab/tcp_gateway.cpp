@@ -1,10 +1,11 @@
 // There is one stack for each pair of hosts, to which the remote host is what a guest is to QEMU.
 #include "control/lab/tcp_gateway.h"
 
+#include <fmt/core.h>
 #include <poll.h>
 #include <slirp/libslirp.h>
 
-#include <csignal>
+#include <fstream>
 #include <map>
 #include <set>
 
@@ -28,6 +29,19 @@ constexpr std::array<std::pair<int, short>, 5> kPollBits{{{SLIRP_POLL_IN, POLLIN
                                                           {SLIRP_POLL_PRI, POLLPRI},
                                                           {SLIRP_POLL_ERR, POLLERR},
                                                           {SLIRP_POLL_HUP, POLLHUP}}};
+
+/// By a socket that is bound to this very address, as those of a host's programs are. The machine's own services listen
+/// on the wildcard, and would take a connection from the fabric for one from the machine itself.
+bool is_listened_on(uint32_t address, uint16_t port) {
+    const std::string own = fmt::format("{:08X}:{:04X} ", htonl(address), port);
+    for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
+        std::ifstream sockets(table);
+        for (std::string line; std::getline(sockets, line);) {
+            if (line.find(own) != std::string::npos && line.find(":0000 0A ") != std::string::npos) return true;
+        }
+    }
+    return false;
+}
 
 class HostPair {
 public:
@@ -79,8 +93,10 @@ public:
     // The stack connects to whatever address a SYN has, so that is made the host's own on loopback, and never another.
     void take(const wire::IpPacket& packet, const wire::TcpSegment& segment) {
         const std::pair ports(segment.destination, segment.source);
-        if (segment.opens()) dialled_.erase(ports);
         Frame room{};
+        if (segment.opens() && !is_listened_on(own_.loopback, segment.destination))
+            return send_to_fabric(wire::emit_refusal(packet, room));
+        if (segment.opens()) dialled_.erase(ports);
         const ByteSpan body = wire::emit_ethernet_header({}, {}, wire::kTypeIpv4, room).first(packet.bytes.size());
         std::copy(packet.bytes.begin(), packet.bytes.end(), body.begin());
         if (!dialled_.contains(ports)) wire::readdress_tcp(body, remote_.address(), own_.loopback);
@@ -109,7 +125,11 @@ private:
         if (segment->opens()) dialled_.emplace(segment->source, segment->destination);
         std::vector<uint8_t> bytes(packet->bytes.begin(), packet->bytes.end());
         wire::readdress_tcp(bytes, own_.address(), remote_.address());
-        send(packets_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+        send_to_fabric(bytes);
+    }
+
+    void send_to_fabric(ByteView packet) const {
+        send(packets_, packet.data(), packet.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     }
 
     [[nodiscard]] uint16_t unused_port() const {

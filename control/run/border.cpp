@@ -122,6 +122,22 @@ bool Border::is_whole() const {
     return true;
 }
 
+bool Border::may_begin() const {
+    if (placement_.wired && placement_.own_part != 0) return another_has_begun_;
+    if (has_been_whole_) return true;
+    const auto is_ready = [this](const auto& entry) {
+        return fabric_.port({graph_.adapters()[raw(entry.first) - 1], 1}).settings().state == PortState::active;
+    };
+    return another_has_begun_ && has_settled() && std::all_of(endpoints_.begin(), endpoints_.end(), is_ready);
+}
+
+void Border::announce_beginning() {
+    NodeIndex first = 0;
+    while (first < graph_.size() && !placement_.is_here(first)) ++first;
+    state({FactKind::has_begun, first}, 1);
+    for (const auto& attachment : attachments_) attachment->flush();
+}
+
 bool Border::has_settled() const {
     const bool sweeping = fabric_.manager() != nullptr && fabric_.manager()->sweeping();
     return WallClock::now() - started_ > 2 * LinkSession::kHelloInterval && !sweeping;
@@ -194,6 +210,7 @@ bool Border::makes_sense(const wire::Fact& fact) const {
                    fact.value <= raw(PortState::active);
         case FactKind::lid: return !fabric_.is_ethernet() && fact.value <= raw(Lid::last_unicast);
         case FactKind::listens: return fabric_.is_ethernet() && !node.is_switch && is_multicast(subject.group);
+        case FactKind::has_begun: return true;
     }
     return false;
 }
@@ -213,6 +230,8 @@ void Border::apply(const wire::Fact& fact) {
     const FactTable::Subject& subject = fact.subject;
     if (subject.kind == FactKind::lid) {
         fabric_.port({subject.node, 0}).settings().lid = static_cast<Lid>(fact.value);
+    } else if (subject.kind == FactKind::has_begun) {
+        another_has_begun_ = another_has_begun_ || fact.value != 0;
     } else if (subject.kind == FactKind::listens) {
         fabric_.set_listener(subject.group, subject.node, fact.value != 0);
     } else {

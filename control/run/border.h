@@ -34,6 +34,12 @@ public:
     /// Whether every port of every part has been active, at one time.
     [[nodiscard]] bool has_been_whole() const { return has_been_whole_; }
 
+    /// Whether time zero has come for this part. A fault may cut a link at that very moment, before the others have
+    /// seen
+    /// the fabric whole, so whoever begins says so first.
+    [[nodiscard]] bool may_begin() const;
+    void announce_beginning();
+
     /// Whether a part that stands alone has done what it can: its manager has swept, and its links have had a moment.
     [[nodiscard]] bool has_settled() const;
 
@@ -80,6 +86,7 @@ private:
     WallClock::time_point next_review_;
     WallClock::time_point started_ = WallClock::now();
     bool has_swept_ = false;
+    bool another_has_begun_ = false;
     bool has_been_whole_ = false;
 };
 

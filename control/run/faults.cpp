@@ -9,6 +9,19 @@ namespace fabemu {
 
 using Kind = FaultSpec::Kind;
 
+namespace {
+
+// Of the parts that know a fault, the sender's acts on a direction. Two directions that share a count need one part.
+bool is_ours_to_strike(const FaultSpec& spec, Endpoint sender, const Fabric& fabric) {
+    if (!spec.known_to_all_parts) return true;
+    const Placement& placement = fabric.placement();
+    const Endpoint end = spec.count ? spec.ports.front() : sender;
+    return placement.is_here(placement.role(end.node) == Placement::Role::outside ? fabric.graph().far_end(end).node
+                                                                                  : end.node);
+}
+
+}  // namespace
+
 json::object fault_entry(const FaultSpec& spec, std::string_view state, uint64_t hits, Time at, Time until) {
     return {{"name", spec.name},
             {"kind", spec.kind_name()},
@@ -81,10 +94,7 @@ void Faults::start(Fault& fault) {
             for (const Endpoint& end : spec.ports) {
                 PacketFault& on_packets = fault.on_packets.emplace_back(
                     spec, fault.struck, Random(seed_, kFirstFaultStream + streams_used_++));
-                const Placement& placement = fabric_.placement();
-                const bool left_to_sender = spec.known_to_all_parts && !placement.is_here(end.node) &&
-                                            placement.role(end.node) != Placement::Role::outside;
-                if (!left_to_sender) fabric_.port(end).add_impairment(on_packets);
+                if (is_ours_to_strike(spec, end, fabric_)) fabric_.port(end).add_impairment(on_packets);
             }
     }
 }

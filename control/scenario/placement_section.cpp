@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "control/scenario/sections.h"
 #include "control/topology/quantity.h"
@@ -165,7 +166,8 @@ void mark_external_links(Scenario& scenario) {
     const Placement& placement = scenario.placement;
     Graph& graph = scenario.graph;
     bool unused_delay = false;
-    bool unused_os_delay = false;
+    std::set<Time> os_delays;
+    std::set<Time> unused_os_delays;
     for (size_t index = 0; index < graph.links().size(); ++index) {
         const Link& link = graph.links()[index];
         const auto leaves = [&](Endpoint end) {
@@ -183,15 +185,16 @@ void mark_external_links(Scenario& scenario) {
             }
             if (!spec.rate_is_given) spec.speed = LinkSpeed::at(Rate::from_gbps(kDefaultExternalGbps));
             if (spec.os_delay == Time::zero()) spec.os_delay = kDefaultOsDelay;
+            os_delays.insert(spec.os_delay);
             unused_delay = unused_delay || spec.delay != LinkSpec().delay;
         } else {
-            unused_os_delay = std::exchange(spec.os_delay, {}) != Time::zero() || unused_os_delay;
+            if (spec.os_delay != Time::zero()) unused_os_delays.insert(std::exchange(spec.os_delay, {}));
         }
         graph.set_link_spec(index, spec);
     }
     if (unused_delay) scenario.warnings.emplace_back("'delay' has no effect on a link that is on a DPDK port");
-    if (unused_os_delay && placement.ports.empty())
-        scenario.warnings.emplace_back("'os_delay' has no effect, because no link is on a DPDK port");
+    if (!std::includes(os_delays.begin(), os_delays.end(), unused_os_delays.begin(), unused_os_delays.end()))
+        scenario.warnings.emplace_back("'os_delay' has no effect on a link that is not on a DPDK port");
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // A breadth-first walk: NodeInfo through each port that is up, then the ports of each node that is new.
 #include "control/sm/discovery.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace fabemu {
@@ -20,10 +22,23 @@ void Discovery::on_node_info(const DirectedPath& path, std::optional<End> from, 
     namespace field = wire::node_info;
     const auto guid = get<Guid>(info, field::kNodeGuid);
     const auto ports = get<PortNumber>(info, field::kPorts);
+    const auto arrival = get<PortNumber>(info, field::kLocalPort);
+    const bool is_switch = get(info, field::kType) == field::kSwitch;
     const bool is_new = !found_.contains(guid);
+    // The answer may have come from another machine.
+    const auto is_free = [&] {
+        const std::optional<End>& peer = found_[guid].peers[arrival];
+        return !peer || (peer->node == from->node && peer->port == from->port);
+    };
+    if (from && (arrival == 0 || arrival > ports || ports > (is_switch ? kMaxPorts : 1) ||
+                 (!is_new && (found_[guid].peers.size() != ports + 1U || !is_free())))) {
+        window_.failures().push_back(fmt::format(
+            "the NodeInfo on path 0,{} is impossible, or contradicts another with its GUID", fmt::join(path, ",")));
+        return;
+    }
     Found& node = found_[guid];
     if (is_new) {
-        node.is_switch = get(info, field::kType) == field::kSwitch;
+        node.is_switch = is_switch;
         node.contact = {path, std::vector<wire::smp::Data>(ports + 1U)};
         node.peers.resize(ports + 1U);
         window_.submit({path, UMAD_SM_ATTR_NODE_DESC, 0, std::nullopt, [&node](ByteView text) {
@@ -39,8 +54,7 @@ void Discovery::on_node_info(const DirectedPath& path, std::optional<End> from, 
         manager_ = guid;
         return;
     }
-    const auto arrival = get<PortNumber>(info, field::kLocalPort);
-    node.peers.at(arrival) = from;
+    node.peers[arrival] = from;
     found_[from->node].peers[from->port] = End{guid, arrival};
 }
 

@@ -75,32 +75,35 @@ Event Port::next_arrival(EventKind kind) {
     return lost.has_value();
 }
 
-void Port::arrive(PacketPtr packet) {
-    if (!peer_->has_outlet() && peer_->loses(*packet, node_.now())) return;
+bool Port::arrive(PacketPtr packet) {
+    if (!peer_->has_outlet() && peer_->loses(*packet, node_.now())) return false;
     Event arrival = next_arrival(EventKind::arrival);
     packet->tail_arrival = arrival.time;
     arrival.packet = packet.release();
     node_.engine().schedule(arrival);
+    return true;
 }
 
-void Port::arrive(const wire::FlowControl& packet) {
+bool Port::arrive(const wire::FlowControl& packet) {
     if (!peer_->has_outlet()) {
         for (Tap* tap : peer_->taps_) tap->on_flow_control(*peer_, node_.now(), packet);
-        if (peer_->loses_link_packet()) return;
+        if (peer_->loses_link_packet()) return false;
     }
     Event arrival = next_arrival(EventKind::flow_control);
     arrival.credits = packet;
     node_.engine().schedule(arrival);
+    return true;
 }
 
-void Port::arrive(const wire::Pause& frame) {
+bool Port::arrive(const wire::Pause& frame) {
     if (!peer_->has_outlet()) {
         for (Tap* tap : peer_->taps_) tap->on_pause(*peer_, node_.now(), frame);
-        if (peer_->loses_link_packet()) return;
+        if (peer_->loses_link_packet()) return false;
     }
     Event arrival = next_arrival(EventKind::flow_control);
     arrival.pause = frame;
     node_.engine().schedule_upkeep(arrival);
+    return true;
 }
 
 void Port::set_speed(const LinkSpeed& speed) {
@@ -143,6 +146,7 @@ bool Port::transmit(PacketPtr packet) {
     if (loses(*packet, start)) return false;
     if (outlet_ != nullptr) [[unlikely]] {
         outlet_->send(std::move(packet));
+        free_at_ += outlet_->backpressure();
         return true;
     }
     packet->tail_arrival = free_at_ + flight_;

@@ -50,6 +50,9 @@ public:
     virtual void send(PacketPtr packet) = 0;
     virtual void send(const wire::FlowControl& /*packet*/) {}
     virtual void send(const wire::Pause& /*frame*/) {}
+
+    /// How long the port should wait before its next packet, because the device is slower than the link.
+    [[nodiscard]] virtual Time backpressure() const = 0;
 };
 
 /// Where a port gets its data packets from. `head` is the packet that `take` would give.
@@ -80,9 +83,10 @@ public:
     [[nodiscard]] bool has_outlet() const { return outlet_ != nullptr; }
     void bring_end_up();
     void take_end_down();
-    void arrive(PacketPtr packet);
-    void arrive(const wire::FlowControl& packet);
-    void arrive(const wire::Pause& frame);
+    // False if a fault has taken it.
+    bool arrive(PacketPtr packet);
+    bool arrive(const wire::FlowControl& packet);
+    bool arrive(const wire::Pause& frame);
 
     /// Of this direction only.
     void set_speed(const LinkSpeed& speed);

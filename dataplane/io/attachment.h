@@ -35,6 +35,7 @@ public:
 protected:
     [[nodiscard]] Port& port() const { return port_; }
     FrameQueue& out() { return out_; }
+    [[nodiscard]] const FrameQueue& out() const { return out_; }
     void set_alarm(WallClock::time_point wall) { alarm_ = std::min(alarm_, wall); }
 
 private:

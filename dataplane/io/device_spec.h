@@ -22,7 +22,8 @@ struct DeviceSpec {
     int socket = -1;
 
     /// Whether the driver copies frames, and so holds no mbufs.
-    [[nodiscard]] bool copies() const { return kind == Kind::interface || name.starts_with("net_memif"); }
+    [[nodiscard]] bool copies() const { return kind == Kind::interface || is_memif(); }
+    [[nodiscard]] bool is_memif() const { return kind == Kind::vdev && name.starts_with("net_memif"); }
 };
 
 }  // namespace fabemu

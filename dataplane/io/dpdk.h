@@ -40,6 +40,9 @@ public:
 
     // For ports. An mbuf of any pool will do, if its data begins right after the headroom.
     Buffer adopt(rte_mbuf* mbuf);
+
+    /// A port's own pool must outlast every port, since one may have its mbufs in its send ring.
+    rte_mempool* keep(Mempool pool) { return ports_pools_.emplace_back(std::move(pool)).get(); }
     void hand_over(Buffer buffer) { disown(std::move(buffer)); }
     static rte_mbuf* mbuf_of(uint8_t* data);
 
@@ -50,6 +53,7 @@ private:
     void give_back(uint8_t* data) override;
 
     std::vector<std::unique_ptr<Step>> steps_;
+    std::vector<Mempool> ports_pools_;
 };
 
 }  // namespace fabemu

@@ -43,9 +43,23 @@ uint32_t affordable_ring(uint32_t wished) {
                                                  : ""));
 }
 
+/// The driver overwrites unread frames when one that takes several buffers finds its ring nearly full.
+std::string memif_buffers(const DeviceSpec& spec) {
+    if (!spec.is_memif()) return "";
+    const std::string key = ",bsize=";
+    const size_t at = spec.arguments.find(key);
+    if (at == std::string::npos) return key + std::to_string(kBufferSize);
+    if (std::strtoul(&spec.arguments[at + key.size()], nullptr, 10) < spec.mtu + kFraming)
+        throw std::runtime_error(fmt::format("its bsize must hold a whole frame, {} bytes", spec.mtu + kFraming));
+    return "";
+}
+
 class DpdkPort final : public FrameDevice {
 public:
-    DpdkPort(MbufPool& buffers, const DeviceSpec& spec, size_t number) : buffers_(buffers), copies_(spec.copies()) {
+    DpdkPort(MbufPool& buffers, const DeviceSpec& spec, size_t number)
+        : buffers_(buffers),
+          copies_(spec.copies()),
+          dials_(spec.is_memif() && spec.arguments.find(",role=server") == std::string::npos) {
         const DpdkLog log;
         const std::string name = spec.kind == DeviceSpec::Kind::interface ? probe_interface(spec, number) : probe(spec);
         if (rte_eth_dev_get_port_by_name(name.c_str(), &id_) != 0)
@@ -56,10 +70,11 @@ public:
 
     void receive(std::vector<RawFrame>& frames) override {
         std::array<rte_mbuf*, kBurst> burst;
-        const uint16_t count = rte_eth_rx_burst(id_, 0, burst.data(), kBurst);
+        const uint16_t count =
+            dials_ && looks_without_carrier_ != 0 ? 0 : rte_eth_rx_burst(id_, 0, burst.data(), kBurst);
         if (count == 0) return;
         // A switch can hold far more than the port's pool, which must always be able to fill the ring.
-        const bool runs_low = rte_mempool_avail_count(pool_.get()) < reserve_;
+        const bool runs_low = rte_mempool_avail_count(pool_) < reserve_;
         for (rte_mbuf* mbuf : std::span(burst).first(count)) {
             const bool fits = mbuf->pkt_len <= kLargestDeviceMtu + kFraming;
             if (fits && !runs_low && mbuf->nb_segs == 1 && mbuf->data_off == RTE_PKTMBUF_HEADROOM) {
@@ -91,7 +106,14 @@ public:
     bool has_carrier() override {
         if (socket_) return socket_->has_carrier();
         rte_eth_link link{};
-        return rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+        const bool up = rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+        looks_without_carrier_ = up ? 0 : looks_without_carrier_ + 1;
+        if (dials_ && looks_without_carrier_ % 5 == 4) {
+            const DpdkLog unread;
+            rte_eth_dev_stop(id_);
+            rte_eth_dev_start(id_);
+        }
+        return up;
     }
 
     uint64_t take_missed() override {
@@ -135,7 +157,8 @@ private:
 
     /// The EAL has probed the PCI devices as it started.
     static std::string probe(const DeviceSpec& spec) {
-        if (spec.kind == DeviceSpec::Kind::vdev) rte_dev_probe((spec.name + spec.arguments).c_str());
+        if (spec.kind == DeviceSpec::Kind::vdev)
+            rte_dev_probe((spec.name + spec.arguments + memif_buffers(spec)).c_str());
         return spec.name;
     }
 
@@ -157,22 +180,22 @@ private:
         // A NIC counts its buffers in whole KiB, and XDP takes 256 bytes from the front of each.
 
         const uint32_t room = spec.copies() ? kBufferSize : RTE_ALIGN_CEIL(mtu_ + kFraming + 256, 1024);
-        pool_.reset(rte_pktmbuf_pool_create(fmt::format("port{}", number).c_str(), mbufs_for(spec), 2 * kBurst, 0,
-                                            static_cast<uint16_t>(RTE_PKTMBUF_HEADROOM + room), SOCKET_ID_ANY));
-        check(pool_ ? 0 : -rte_errno, "make its mbufs");
+        pool_ = buffers_.keep(
+            Mempool(rte_pktmbuf_pool_create(fmt::format("port{}", number).c_str(), mbufs_for(spec), 2 * kBurst, 0,
+                                            static_cast<uint16_t>(RTE_PKTMBUF_HEADROOM + room), SOCKET_ID_ANY)));
+        check(pool_ != nullptr ? 0 : -rte_errno, "make its mbufs");
         reserve_ = spec.copies() ? 4 * kBurst : 2048;
 
         uint16_t receiving = 2048;
         uint16_t sending = 1024;
         check(rte_eth_dev_configure(id_, 1, 1, &settings), "configure it");
         check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receiving, &sending), "size its rings");
-        check(rte_eth_rx_queue_setup(id_, 0, receiving, SOCKET_ID_ANY, nullptr, pool_.get()),
-              "set up its receive queue");
+        check(rte_eth_rx_queue_setup(id_, 0, receiving, SOCKET_ID_ANY, nullptr, pool_), "set up its receive queue");
         check(rte_eth_tx_queue_setup(id_, 0, sending, SOCKET_ID_ANY, nullptr), "set up its send queue");
         int started = 0;
         const auto start = [&] { started = rte_eth_dev_start(id_); };
         socket_ ? socket_->lend(start) : start();
-        check(started, "start it");
+        if (!dials_) check(started, "start it");
         if (!socket_) ring_size_ = receiving;
         if (spec.kind == DeviceSpec::Kind::pci) receive_everything();
     }
@@ -191,7 +214,7 @@ private:
     /// A NIC, or the far end of virtio, can read only the ports' own pools, which are in the EAL's memory.
     bool make_reachable(RawFrame& frame) {
         if ((MbufPool::mbuf_of(frame.buffer.get())->pool->flags & RTE_MEMPOOL_F_NO_IOVA_CONTIG) == 0) return true;
-        rte_mbuf* copy = rte_pktmbuf_alloc(pool_.get());
+        rte_mbuf* copy = rte_pktmbuf_alloc(pool_);
         if (copy == nullptr) return false;
         std::memcpy(rte_pktmbuf_mtod(copy, void*), frame.buffer.get(), frame.size);
         frame.buffer = buffers_.adopt(copy);
@@ -200,13 +223,15 @@ private:
 
     MbufPool& buffers_;
     bool copies_;
+    bool dials_;  // a memif client, which connects only as it starts
+    unsigned looks_without_carrier_ = 0;
     uint16_t id_ = 0;
     uint32_t mtu_ = kLargestDeviceMtu;
     uint32_t ring_size_ = 0;
     uint32_t reserve_ = 0;
     uint64_t missed_ = 0;
     std::optional<PacketSocket> socket_;
-    Mempool pool_;
+    rte_mempool* pool_ = nullptr;
     Opened opened_;
 };
 

@@ -81,8 +81,7 @@ void ExternalLink::on_tick(WallClock::time_point wall) {
     check_carrier();
     if (!session_) return;
     if (session_->is_up() && session_->peer_is_silent(wall)) restart();
-    out().flush();
-    if (!is_backed_up()) send_hello();
+    send_hello();
 }
 
 void ExternalLink::send_hello() {
@@ -116,6 +115,7 @@ void ExternalLink::before_flush() {
 void ExternalLink::on_frame(const wire::EthernetHeader& header, RawFrame frame, WallClock::time_point wall) {
     if (!has_carrier_) check_carrier();
     if (header.type != wire::kTypeLinkFrame) {
+        if (session_ && !is_group(header.macs.destination)) session_->note_life(wall);
         if (port().is_up()) return on_other_frame(header, std::move(frame), wall);
         if (!is_group(header.macs.destination)) port().count_drop(Drop::link_down);
         return;
@@ -146,8 +146,7 @@ void ExternalLink::on_numbered(const wire::LinkFrame& parsed, RawFrame frame, Wa
     if (parsed.header.kind == Kind::facts) {
         for (size_t at = 0; at < parsed.body.size(); at += wire::Fact::kSize)
             owner_.on_fact(wire::parse_fact(parsed.body.subspan(at)), *this);
-    } else if (const auto reason = on_link_frame(parsed, std::move(frame))) {
-        port().count_drop(*reason);
+    } else if (!on_link_frame(parsed, std::move(frame))) {
         return session_->on_damaged_frame(parsed.header);
     }
     if (const uint32_t lost = session_->on_frame(parsed.header, wall)) port().count_drop(Drop::link_loss, lost);

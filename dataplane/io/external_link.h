@@ -60,23 +60,33 @@ protected:
     /// The body of the last frame that waits for the window, if that is of this kind.
     [[nodiscard]] ByteSpan last_waiting(wire::LinkHeader::Kind kind) const;
 
+    bool refuse(Drop reason) const {
+        port().count_drop(reason);
+        return false;
+    }
+
     void on_tick(WallClock::time_point wall) override;
 
 private:
+    static constexpr Time kWaitForEachRefused = 2us;
+
     struct Numbered {
         wire::LinkHeader::Kind kind;
         uint16_t length;
         RawFrame frame;
     };
 
-    // These are called only while the link is up. The first returns why a packet or credits are refused, if they are.
-    virtual std::optional<Drop> on_link_frame(const wire::LinkFrame& /*parsed*/, RawFrame /*frame*/) {
-        return Drop::unknown_protocol;
+    // These are called only while the link is up. The first is false if a packet or credits were dropped.
+    virtual bool on_link_frame(const wire::LinkFrame& /*parsed*/, RawFrame /*frame*/) {
+        return refuse(Drop::unknown_protocol);
     }
     virtual void on_other_frame(const wire::EthernetHeader& header, RawFrame frame, WallClock::time_point wall) = 0;
     virtual void on_peer_missed_frames() {}
     virtual void on_down() {}
 
+    [[nodiscard]] Time backpressure() const final {
+        return kWaitForEachRefused * static_cast<int64_t>(out().refused());
+    }
     void on_frame(const wire::EthernetHeader& header, RawFrame frame, WallClock::time_point wall) final;
     void on_hello(const wire::LinkFrame& frame, WallClock::time_point wall);
     void on_numbered(const wire::LinkFrame& parsed, RawFrame frame, WallClock::time_point wall);

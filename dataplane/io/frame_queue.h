@@ -38,10 +38,17 @@ public:
             if (taken < offered) break;
         }
         frames_.erase(frames_.begin(), frames_.begin() + static_cast<ptrdiff_t>(sent));
+        refused_ = frames_.size();
         return sent != 0;
     }
 
-    void clear() { frames_.clear(); }
+    void clear() {
+        frames_.clear();
+        refused_ = 0;
+    }
+
+    /// How many the device had no room for when it was last tried.
+    [[nodiscard]] size_t refused() const { return refused_; }
     [[nodiscard]] size_t size() const { return frames_.size(); }
 
 private:
@@ -50,6 +57,7 @@ private:
     FrameDevice& device_;
     Port& port_;
     std::vector<RawFrame> frames_;
+    size_t refused_ = 0;
 };
 
 }  // namespace fabemu

@@ -26,23 +26,20 @@ void IbLink::send(const wire::FlowControl& packet) {
     }
 }
 
-std::optional<Drop> IbLink::on_link_frame(const wire::LinkFrame& parsed, RawFrame frame) {
+bool IbLink::on_link_frame(const wire::LinkFrame& parsed, RawFrame frame) {
     if (parsed.header.kind == Kind::credits) {
         const auto credits = wire::parse_flow_control(parsed.body);
-        if (!credits) return Drop::bad_crc;
-        port().arrive(*credits);
-        return std::nullopt;
+        return credits ? port().arrive(*credits) : refuse(Drop::bad_crc);
     }
     const auto result = wire::parse(parsed.body);
-    if (const auto* error = std::get_if<wire::ParseError>(&result)) return drop_for(*error);
+    if (const auto* error = std::get_if<wire::ParseError>(&result)) return refuse(drop_for(*error));
     const auto& [headers, payload] = std::get<wire::Frame>(result);
     PacketPtr packet = port().node().engine().packets().allocate();
     packet->headers = headers;
     const auto payload_at = static_cast<uint16_t>(payload.data() - frame.buffer.get());
     packet->set_payload(static_cast<uint32_t>(payload.size()), std::move(frame.buffer));
     packet->payload_at = payload_at;
-    port().arrive(std::move(packet));
-    return std::nullopt;
+    return port().arrive(std::move(packet));
 }
 
 // The kernel at the far end may send its own multicasts on any interface that is up.

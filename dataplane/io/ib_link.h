@@ -17,7 +17,7 @@ public:
 private:
     void send(PacketPtr packet) override;
     void send(const wire::FlowControl& packet) override;
-    std::optional<Drop> on_link_frame(const wire::LinkFrame& parsed, RawFrame frame) override;
+    bool on_link_frame(const wire::LinkFrame& parsed, RawFrame frame) override;
     void on_other_frame(const wire::EthernetHeader& header, RawFrame frame, WallClock::time_point wall) override;
     void on_peer_missed_frames() override;
 };

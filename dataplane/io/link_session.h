@@ -44,6 +44,8 @@ public:
     uint32_t on_frame(const wire::LinkHeader& header, WallClock::time_point wall);
     void on_damaged_frame(const wire::LinkHeader& header);
 
+    /// Hellos may be far behind the data in a busy peer's ring.
+    void note_life(WallClock::time_point wall) { last_heard_ = wall; }
     [[nodiscard]] bool peer_is_silent(WallClock::time_point wall) const { return wall - last_heard_ > kDeadInterval; }
 
     /// Who answers, if that is not whom the topology puts there.

@@ -31,8 +31,9 @@ template <class T = uint64_t>
 [[gnu::always_inline]] constexpr T get(ByteView bytes, Field field) {
     if (field.end_byte() > bytes.size()) throw std::out_of_range("field lies beyond its header");
     uint64_t word = 0;
+    const unsigned end = field.end_byte();
 #pragma GCC unroll 8
-    for (unsigned i = field.first_byte(); i < field.end_byte(); ++i) word = word << 8 | bytes[i];
+    for (unsigned i = field.first_byte(); i < end; ++i) word = word << 8 | bytes[i];
     return static_cast<T>(word >> field.shift() & field.mask());
 }
 
@@ -41,8 +42,9 @@ template <class T>
     if (field.end_byte() > bytes.size()) throw std::out_of_range("field lies beyond its header");
     uint64_t mask = field.mask() << field.shift();
     uint64_t word = static_cast<uint64_t>(value) << field.shift() & mask;
+    const unsigned first = field.first_byte();
 #pragma GCC unroll 8
-    for (unsigned i = field.end_byte(); i > field.first_byte(); --i, word >>= 8, mask >>= 8) {
+    for (unsigned i = field.end_byte(); i > first; --i, word >>= 8, mask >>= 8) {
         bytes[i - 1] = static_cast<uint8_t>((bytes[i - 1] & ~mask) | word);
     }
 }

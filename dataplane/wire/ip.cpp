@@ -188,6 +188,21 @@ std::optional<TcpSegment> parse_tcp(const IpPacket& packet) {
                       get<uint8_t>(packet.body, {104, 8})};
 }
 
+ByteSpan emit_refusal(const IpPacket& syn, ByteSpan out) {
+    const ByteSpan packet = out.first(kIpv4Size + kTcpSize);
+    const ByteSpan body = packet.last(kTcpSize);
+    const Grh header{syn.header.destination, syn.header.source, 0, 0, kHopLimit};
+    std::fill(packet.begin(), packet.end(), 0);
+    emit_ipv4(header, kTcpSize, kTcp, 0, packet);
+    set(body, {0, 16}, get(syn.body, {16, 16}));
+    set(body, {16, 16}, get(syn.body, {0, 16}));
+    set(body, {64, 32}, get(syn.body, {32, 32}) + 1);
+    set(body, {96, 4}, kTcpSize / 4);
+    set(body, {104, 8}, TcpSegment::kReset | TcpSegment::kAck);
+    set(body, kTcpChecksum, body_checksum({Network::ipv4, header, kTcp, false, packet, body}));
+    return packet;
+}
+
 // By the difference (RFC 1624), so that a checksum that was wrong stays wrong.
 void readdress_tcp(ByteSpan packet, uint32_t source, uint32_t destination) {
     const ByteSpan addresses = packet.subspan(ipv4::kSource.first_byte(), 8);

@@ -77,6 +77,9 @@ struct TcpSegment {
 
 std::optional<TcpSegment> parse_tcp(const IpPacket& packet);
 
+/// The reset that answers a SYN in IPv4.
+ByteSpan emit_refusal(const IpPacket& syn, ByteSpan out);
+
 /// Changes the addresses of a TCP segment in IPv4, and both its checksums.
 void readdress_tcp(ByteSpan packet, uint32_t source, uint32_t destination);
 

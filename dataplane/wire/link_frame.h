@@ -51,7 +51,7 @@ struct Hello {
 /// Something that one part of a lab knows about its own nodes, and tells the others.
 struct Fact {
     static constexpr uint16_t kSize = 30;
-    enum class Kind : uint8_t { port_state, lid, listens };
+    enum class Kind : uint8_t { port_state, lid, listens, has_begun };
 
     struct Subject {
         Kind kind{};

@@ -148,6 +148,18 @@ def test_parts_over_vdevs(fabemu, mode, server, client):
     parts.transfer("a", "b")
 
 
+def test_memif_parts_start_in_any_order_and_rejoin(fabemu):
+    ports = [f'"net_memif{n},id={n},role={role},socket=/lab-{os.getpid()}"'
+             for role in ("server", "client") for n in (0, 1)]
+    parts = Parts(fabemu, "roce", tuple(ports))
+    parts.up("right")
+    for _ in range(2):
+        parts.up("left")
+        parts.wait_until_whole()
+        parts.transfer("a", "b")
+        fabemu("down", "--lab", "left")
+
+
 def test_without_part_the_whole_lab_runs_in_memory(fabemu):
     Parts(fabemu, "ib")
     assert "have no effect without --part" in fabemu("up", "lab.yaml").stderr

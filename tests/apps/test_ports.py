@@ -114,6 +114,13 @@ def test_tcp_with_an_emulated_host_in_both_directions(fabemu, hosts):
     fabemu.finish(client)
 
 
+def test_the_machine_s_own_services_are_not_reached_from_the_fabric(fabemu, network, hosts):
+    service = network.start("iperf3", "-s", "-4", "--forceflush")
+    service.stdout.readline()
+    up(fabemu)
+    assert "Connection refused" in hosts[0]("iperf3", "-c", "198.18.0.3", "-n", "1K", status=1)
+
+
 def test_foreign_frames_keep_their_bytes(fabemu, hosts):
     a, b = hosts
     up(fabemu)

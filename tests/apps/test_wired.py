@@ -123,8 +123,8 @@ def test_a_switch_that_dies_is_routed_round(lab):
     spine = lab.json("show", "path", "h3", "h0")["nodes"][2]
     os.kill(lab.status()["switch_pids"][spine], signal.SIGKILL)
     until(lambda: len(lab.status()["ports_down"]) == 2, "its neighbours miss it")
-    until(lambda: (path := lab("show", "path", "h3", "h0", "--json", status=None).stdout) and spine not in path,
-          "the route moves")
+    for ends in (["h3", "h0"], ["h0", "h3"]):
+        until(lambda: '"arrives": true' in lab("show", "path", *ends, "--json", status=None).stdout, "the route moves")
     assert lab.transfer("write", b"still there") == b"still there"
     assert f"switch {spine} of lab 'default' has gone" in lab("show", "ports").stderr
 
@@ -140,9 +140,9 @@ def test_nothing_is_left(fabemu, ending):
     assert network != network_of(os.getpid()) and own_interfaces() == before
     assert len(re.findall(r"^\d+: \S+@", fabemu.finish(fabemu.on("spine0", "ip", "link")).stdout, re.MULTILINE)) == 16
 
+    watcher = fabemu.on("leaf0", "tcpdump", "-i", "leaf0-1", "-w", "/dev/null")
+    watcher.stderr.readline()
     if ending == "down":
-        watcher = fabemu.on("leaf0", "tcpdump", "-i", "leaf0-1", "-w", "/dev/null")
-        watcher.stderr.readline()
         fabemu("down")
         assert watcher.poll() is not None and not any(map(is_alive, switches.values()))
     else:
@@ -150,6 +150,24 @@ def test_nothing_is_left(fabemu, ending):
     until(lambda: not any(map(is_alive, [status["pid"], *switches.values()])), "every process has gone")
     until(lambda: not processes_in(network), "the namespace is empty")
     assert own_interfaces() == before
+
+
+def test_a_link_that_is_cut_at_time_zero_keeps_no_process_from_beginning(fabemu, mode):
+    fabemu("up", FABRIC, "--wire", "veth", "--mode", mode, "--set",
+           "faults=[{kind: switch-down, switch: spine0}, {kind: drop, link: [leaf1, h3], every: 2, count: 3}]")
+    until(lambda: len(fabemu.status()["ports_down"]) == 4, "spine0 is cut off")
+    until(lambda: (path := fabemu.json("show", "path", "h0", "h3"))["arrives"] and "spine1" in path["nodes"],
+          "the routes avoid it")
+    fabemu.client = "h3"
+    fabemu.transfer("read", bytes(100_000))
+    assert fabemu.json("fault", "list")["faults"][1]["hits"] == 3
+
+
+def test_both_directions_share_a_fault_s_count(lab):
+    lab("fault", "add", "drop", "link=leaf0,h0", "direction=both", "every=10", "count=5")
+    for operation in ("write", "read"):
+        lab.transfer(operation, bytes(400_000))
+    assert drops_of(lab.json("show", "counters"))["link-loss"] == 5 == lab.json("fault", "list")["faults"][0]["hits"]
 
 
 def test_with_takes_a_wired_lab_down_again(fabemu):

@@ -18,6 +18,7 @@ struct Ring {
     std::function<bool(ByteView)> loses;
     uint64_t missed = 0;
     size_t longest = 0;
+    size_t most_waiting = SIZE_MAX;  // beyond this, frames are refused rather than dropped
 };
 
 class RingDevice final : public FrameDevice {
@@ -32,6 +33,8 @@ public:
     }
 
     size_t send(std::span<RawFrame> frames) override {
+        frames =
+            frames.first(std::min(frames.size(), out_.most_waiting - std::min(out_.most_waiting, out_.frames.size())));
         for (const RawFrame& frame : frames) {
             if (out_.loses && out_.loses(frame.bytes())) continue;
             if (out_.frames.size() == Ring::kSize) {
@@ -156,6 +159,41 @@ TEST_F(Parts, CreditsComeBackAfterTheCableHasLostFrames) {
     EXPECT_GE(lost, 19U);
     EXPECT_EQ(port("s0", "h0").counters().drops, (DropCounts{{Drop::link_loss, lost}}));
     EXPECT_EQ(static_cast<IbPort&>(port("h0", "s0")).credits(0).available(), 16U * 1024 / 64);
+}
+
+TEST_F(Parts, CreditsComeBackAfterAFaultAtTheReceiverHasTakenPackets) {
+    start("star:hosts=2", {"traffic=[{from: h0, to: h1, transport: ud, size: 400KiB}]", "ib.vl_buffer=16KiB"});
+    ScriptedLoss fault;
+    fault.lose_packet = [](size_t number) { return number < 50; };
+    port("s0", "h0").peer()->add_impairment(fault);
+    hosts().begin();
+    EXPECT_TRUE(run_until([&] { return hosts().flows().front().delivered() == uint64_t{50} * 4096; }));
+}
+
+TEST_F(Parts, ADeviceSlowerThanItsLinkHoldsThePortBackAndLosesNothing) {
+    start("star:hosts=2", {"mode=roce", "link.rate=10Gbps", "traffic=[{from: h0, to: h1, size: 50MB, timeout: 20}]"});
+    ring_to("s0", "h0").most_waiting = 1;  // a frame in each step, which is a thirtieth of the link
+    hosts().begin();
+    ASSERT_TRUE(flow_ends());
+    EXPECT_EQ(hosts().flows().front().delivered(), 50'000'000U);
+    EXPECT_THAT(port("h0", "s0").counters().drops, testing::IsEmpty());
+}
+
+TEST_F(Parts, ImpossibleAnswersDoNotEndTheManager) {
+    start("star:hosts=2", {});
+    struct Forger final : Impairment {
+        std::optional<Drop> strikes(Packet& packet) override {
+            if (wire::get(packet.bytes(), wire::smp::kAttribute) == UMAD_SM_ATTR_NODE_INFO)
+                wire::set(wire::smp::data(packet.bytes()), wire::node_info::kLocalPort, 200);
+            return std::nullopt;
+        }
+        bool strikes_link_packet() override { return false; }
+    } forger;
+    port("s0", "h0").add_impairment(forger);
+    SubnetManager& manager = *hosts().fabric().manager();
+    manager.sweep();
+    ASSERT_TRUE(run_until([&] { return !manager.sweeping(); }));
+    EXPECT_THAT(manager.failures(), testing::Contains(HasSubstr("is impossible")));
 }
 
 TEST_F(Parts, ASilentPeerIsDownAfterThreeSecondsAndComesBack) {
