@@ -15,6 +15,8 @@ namespace {
 constexpr WallClock::duration kShortestNap = 20us;
 constexpr WallClock::duration kLongestNap = 1ms;
 
+constexpr unsigned kPollsOfBusyLoop = 64;
+
 /// Full frames for the stated delay, and half as many again.
 uint32_t ring_for(const LinkSpec& link) {
     return static_cast<uint32_t>(
@@ -27,8 +29,8 @@ uint32_t ip_mtu(const Graph& graph) {
     return mtu;
 }
 
-Descriptor watch(asio::io_context& io, int fd) {
-    return {io, checked(fcntl(fd, F_DUPFD_CLOEXEC, 0), "dup")};
+int duplicate(int fd) {
+    return checked(fcntl(fd, F_DUPFD_CLOEXEC, 0), "dup");
 }
 
 }  // namespace
@@ -84,13 +86,13 @@ BorderPost::BorderPost(asio::io_context& io, Fabric& fabric, const Border::Devic
               }),
       tcp_(io) {
     for (const auto& attachment : border_.attachments()) {
-        if (const int fd = attachment->device().descriptor(); fd >= 0) watches_.push_back({*attachment, watch(io, fd)});
+        if (attachment->device().descriptor() >= 0) watches_.push_back({*attachment, Descriptor(io)});
     }
     const auto addresses = address_records(fabric, loopback_block);
     const auto is_ours = [](const abi::AddressRecord& record) { return !record.is_remote; };
     if (fabric.placement().carries_ip() && std::any_of(addresses.begin() + 1, addresses.end(), is_ours)) {
         gateway_.emplace(folder, addresses, ip_mtu(fabric.graph()));
-        tcp_ = watch(io, gateway_->descriptor());
+        tcp_.assign(duplicate(gateway_->descriptor()));
         await_tcp();
     }
 }
@@ -112,12 +114,22 @@ void BorderPost::await_tcp() {
 bool BorderPost::poll() {
     const auto wall = WallClock::now();
     const bool moved = border_.poll(wall);
-    if (moved) last_moved_ = wall;
-    return moved;
+    if (!moved) return false;
+    last_moved_ = wall;
+    // The kernel tells a watcher of every frame, at the sender's cost, so a loop that never sleeps stops watching.
+    if (++busy_polls_ == kPollsOfBusyLoop) {
+        for (Watch& each : watches_) each.descriptor.close();
+    }
+    return true;
 }
 
 WallClock::time_point BorderPost::prepare_to_sleep() {
+    busy_polls_ = 0;
     for (Watch& each : watches_) {
+        if (!each.descriptor.is_open()) {
+            each.descriptor.assign(duplicate(each.attachment.device().descriptor()));
+            each.armed = false;
+        }
         if (!each.attachment.wants_frames() || std::exchange(each.armed, true)) continue;
         each.descriptor.async_wait(Descriptor::wait_read, [&each](AsioError error) {
             if (!error) each.armed = false;

@@ -51,6 +51,7 @@ private:
     Border border_;
     Descriptor tcp_;
     std::deque<Watch> watches_;
+    unsigned busy_polls_ = 0;  // since the last sleep
     WallClock::time_point last_moved_ = WallClock::now();
 };
 
