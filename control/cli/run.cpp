@@ -18,11 +18,7 @@ namespace {
 /// An earlier run's file goes now, so that a run which dies does not leave it to be taken for its own.
 void prepare_junit(const std::filesystem::path& file) {
     namespace fs = std::filesystem;
-    const fs::path folder = fs::absolute(file).parent_path();
-    std::error_code error;
-    fs::create_directories(folder, error);
-    if (error || access(folder.c_str(), W_OK) != 0)
-        throw InputError("--junit {}: {}", file.string(), error ? error.message() : std::strerror(errno));
+    prepare_folder(fs::absolute(file).parent_path(), "--junit " + file.string());
     if (const auto status = fs::symlink_status(file); fs::exists(status) && !fs::is_regular_file(status))
         throw InputError("--junit {}: that exists, and is not a plain file", file.string());
     char first = '<';
@@ -45,7 +41,7 @@ class RunCommand final : public Command {
     int run() override {
         if (!junit_.empty()) prepare_junit(junit_);
         const Scenario scenario = spec_.load();
-        if (!options_.lab.empty() && !options_.live && scenario.apps.empty()) {
+        if (!options_.lab.empty() && !options_.live && scenario.apps.empty() && !scenario.placement.has_border()) {
             throw InputError("--lab: a run without apps has no lab; add --live to give it one");
         }
         if (!options_.out.empty()) prepare_folder(options_.out);

@@ -83,11 +83,12 @@ Outcome run_live(const Scenario& scenario, const RunOptions& options) {
 
 }  // namespace
 
-void prepare_folder(const std::string& out) {
+void prepare_folder(const std::string& folder, const std::string& given_as) {
     std::error_code error;
-    fs::create_directories(out, error);
-    if (error || access(out.c_str(), W_OK) != 0)
-        throw InputError("--out {}: {}", out, error ? error.message() : std::strerror(errno));
+    fs::create_directories(folder, error);
+    if (error || access(folder.c_str(), W_OK) != 0)
+        throw InputError("{}: {}", given_as.empty() ? "--out " + folder : given_as,
+                         error ? error.message() : std::strerror(errno));
 }
 
 Outcome run_scenario(const Scenario& scenario, const RunOptions& options) {

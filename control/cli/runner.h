@@ -21,7 +21,7 @@ struct Outcome {
 };
 
 /// Throws InputError unless the folder is there, or can be made, and can be written to.
-void prepare_folder(const std::string& out);
+void prepare_folder(const std::string& folder, const std::string& given_as = "");
 
 /// A live one at most once in a process.
 Outcome run_scenario(const Scenario& scenario, const RunOptions& options);

@@ -172,6 +172,7 @@ void Border::publish() {
         if (!fabric_.is_ethernet()) state({FactKind::lid, node}, raw(fabric_.lid(node)));
         fabric_.for_each_port(node, [&](const Port& port) {
             const FactTable::Subject subject{FactKind::port_state, node, port.number()};
+            if (port.peer() == nullptr) return;
             if (port.link().is_external() || (fabric_.is_ethernet() && (!port.is_up() || facts_.value(subject))))
                 state(subject, raw(port.settings().state));
         });

@@ -223,42 +223,4 @@ void read_placement(const Setting& keys, const Deployment& deployment, Scenario&
     mark_external_links(scenario);
 }
 
-void check_placed_work(const Scenario& scenario) {
-    const Placement& placement = scenario.placement;
-    const Graph& graph = scenario.graph;
-    for (const FlowSpec& flow : scenario.flows) {
-        for (const NodeIndex end : {flow.from, flow.to}) {
-            if (placement.role(end) != Role::emulated)
-                throw InputError("flow {}: {} is not an emulated host, so it cannot run built-in traffic", flow.name,
-                                 graph[end].name);
-        }
-        if (!placement.parts.empty() && placement.part_of[flow.from] != placement.part_of[flow.to])
-            throw InputError(
-                "flow {}: {} and {} are in different parts, and a built-in flow needs both its ends in one", flow.name,
-                graph[flow.from].name, graph[flow.to].name);
-    }
-    for (const AppSpec& app : scenario.apps) {
-        if (const NodeIndex node = graph.hosts()[app.host].adapters.front(); placement.role(node) == Role::outside)
-            throw InputError("{}: {}", app.origin, placement.whereabouts(graph, node));
-    }
-    for (const FaultSpec& fault : scenario.faults) {
-        if (fault.is_of_adapter() && placement.role(fault.node) == Role::outside)
-            throw InputError("fault {}: {}", fault.name, placement.whereabouts(graph, fault.node));
-    }
-}
-
-Scenario own_share(Scenario scenario, uint32_t part) {
-    scenario.placement.own_part = part;
-    const Placement& placement = scenario.placement;
-    const Graph& graph = scenario.graph;
-    std::erase_if(scenario.flows, [&](const FlowSpec& flow) { return !placement.is_here(flow.from); });
-    std::erase_if(scenario.apps,
-                  [&](const AppSpec& app) { return !placement.is_here(graph.hosts()[app.host].adapters.front()); });
-    std::erase_if(scenario.captures, [&](const CaptureSpec& capture) {
-        const NodeIndex near = capture.near.node;
-        return !placement.is_here(placement.role(near) == Role::outside ? graph.far_end(capture.near).node : near);
-    });
-    return scenario;
-}
-
 }  // namespace fabemu

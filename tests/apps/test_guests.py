@@ -68,15 +68,16 @@ def test_a_storm_on_their_path_stops_the_guests_until_it_is_cleared(lab):
         return lab.counters()["s0", 3]["rx_prio0_pause_duration"]
 
     def stream(client, server, *options):
-        return [lab.on(host, "ib_write_bw", "-F", "-u", "20", *options, *peer) for host, peer in ((server, []), (client, [server]))]
+        return [lab.on(host, "ib_write_bw", "-F", "-u", "20", *options, *peer)
+                for host, peer in ((server, []), (client, [server]))]
 
     start = delivered()
     guests = stream("g0", "g1", "-n", "600", "-t", "8")
     until(lambda: delivered() > start + 1e6, "the guests are under way")
     lab("fault", "add", "stall", "host=sink", "name=storm")
     stream("e0", "sink", "--run_infinitely")
-    until(lambda: any(finding["kind"] == "pause-storm" and "g0" in finding["nodes"] for finding in lab.status()["findings"]),
-          "the storm reaches g0")
+    until(lambda: any(finding["kind"] == "pause-storm" and "g0" in finding["nodes"]
+                      for finding in lab.status()["findings"]), "the storm reaches g0")
     stopped_at, since = delivered(), paused_us()
     until(lambda: paused_us() > since + 2e6, "two seconds of storm have passed")
     assert delivered() == stopped_at < start + 600 * 65536

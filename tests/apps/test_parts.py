@@ -65,7 +65,8 @@ def test_programs_in_two_parts_find_each_other(parts):
     parts.transfer("a", "b")
     parts.transfer("c", "a")
     server = parts.on("a", "rping", "-s", "-V", "-C", "5")
-    assert parts.fabemu.finish(parts.on("b", "rping", "-c", "-a", "a", "-V", "-v", "-C", "5")).stdout.count("ping data") == 5
+    client = parts.on("b", "rping", "-c", "-a", "a", "-V", "-v", "-C", "5")
+    assert parts.fabemu.finish(client).stdout.count("ping data") == 5
     parts.fabemu.finish(server)
     assert {port["node"] for port in parts.ports("right")} == {"s1", "b", "c"}
     for part in ("left", "right"):
@@ -96,7 +97,8 @@ def test_traffic_survives_the_loss_of_a_cable(parts, network):
     parts.wait_until_whole()
     for cable in ("l0", "l1"):
         network("ip", "link", "set", cable, "down")
-        until(lambda: [port["trouble"] for port in parts.status("right")["ports_down"]] == ["no carrier"], "it is missed")
+        until(lambda: [port["trouble"] for port in parts.status("right")["ports_down"]] == ["no carrier"],
+              "it is missed")
         until(lambda: len({route["port"] for route in parts.fabemu.json("show", "routes", "--lab", "left")["routes"]
                            if route["peer"] == "s1"}) == 1, "the routes avoid it")
         parts.transfer("a", "b")

@@ -24,6 +24,7 @@ topology:
 outside: [a, b]
 ports: {s0: {a: pa}, s1: {b: pb}}
 """
+INJECT = ROOT / "tests" / "apps" / "programs" / "inject.py"
 S0 = "02:fa:b1:00:00:01"
 SENDER = "02:00:00:00:00:aa"
 
@@ -41,7 +42,7 @@ def up(fabemu, *words):
 
 
 def inject(namespace, interface, *frames):
-    sender = namespace.start("/usr/bin/python3", ROOT / "tests/apps/programs/inject.py", interface, stdin=subprocess.PIPE)
+    sender = namespace.start("/usr/bin/python3", INJECT, interface, stdin=subprocess.PIPE)
     output = sender.communicate("".join(bytes(frame).hex() + "\n" for frame in frames), timeout=PATIENCE)[0]
     assert sender.returncode == 0, output
 
@@ -104,7 +105,8 @@ def test_tcp_with_an_emulated_host_in_both_directions(fabemu, hosts):
     up(fabemu)
     server = fabemu.on("e", "iperf3", "-s", "-1", "--forceflush")
     server.stdout.readline()
-    assert json.loads(a("iperf3", "-c", "198.18.0.3", "-n", "2M", "-R", "--json"))["end"]["sum_received"]["bytes"] >= 2 << 20
+    report = json.loads(a("iperf3", "-c", "198.18.0.3", "-n", "2M", "-R", "--json"))
+    assert report["end"]["sum_received"]["bytes"] >= 2 << 20
     assert "Accepted connection from 198.18.0.1" in fabemu.finish(server).stdout
 
     client = fabemu.on("e", "iperf3", "-c", "a", "-n", "2M")
@@ -204,7 +206,8 @@ def test_what_a_stopped_switch_s_ring_drops_has_its_own_reason(fabemu, hosts):
 
     def accounted():
         port = fabemu.counters()["s0", 1]
-        return port["drops"].get("ring-overflow", 0) > 0 and port["PortRcvPkts"] - before + port["drops"]["ring-overflow"] >= 3000
+        missed = port["drops"].get("ring-overflow", 0)
+        return missed > 0 and port["PortRcvPkts"] - before + missed >= 3000
 
     until(accounted, "every frame is accounted for")
 
@@ -235,7 +238,8 @@ def test_a_port_that_cannot_be_used_is_an_error_at_start(fabemu, network, hosts)
         return message
 
     network.cable("small", "peer", mtu=1500)
-    assert re.search(r"small .* s0 to a: its MTU is 1500, .* need 4188; run 'ip link set small mtu 4188'", refusal("small"))
+    assert re.search(r"small .* s0 to a: its MTU is 1500, .* need 4188; run 'ip link set small mtu 4188'",
+                     refusal("small"))
     assert "there is no such interface" in refusal("nothing")
     assert "not an Ethernet interface" in refusal("lo")
     assert "there is no PCI device 0000:ee:1f.7" in refusal("ee:1f.7")

@@ -82,7 +82,8 @@ def test_an_incast_loses_nothing_and_its_flow_control_is_on_the_veth(fabemu, mod
 def test_show_is_that_of_a_lab_in_one_process(fabemu, mode):
     def views(*wiring):
         fabemu("up", FABRIC, "--mode", mode, "--set", "link.rate=1Gbps", *wiring)
-        shown = [fabemu.json("show", *what) for what in (["ports"], ["ports", "spine1"], ["routes"], ["path", "h0", "h3"])]
+        shown = [fabemu.json("show", *what)
+                 for what in (["ports"], ["ports", "spine1"], ["routes"], ["path", "h0", "h3"])]
         fabemu("down")
         for port in shown[0]["ports"] + shown[1]["ports"]:
             assert (port.pop("device") is not None) == bool(wiring)

@@ -53,7 +53,8 @@ def testpmd(ports: list[str]) -> Iterator[None]:
 
 def measure_once() -> dict[str, float]:
     figures = {}
-    for kind, theirs, ours in (("af_packet", ["out", "in"], ["p0", "p1"]), ("memif", memifs("client"), memifs("server"))):
+    kinds = {"af_packet": (["out", "in"], ["p0", "p1"]), "memif": (memifs("client"), memifs("server"))}
+    for kind, (theirs, ours) in kinds.items():
         for size, payload in (("4 KiB", "4096"), ("64 B", "0")):
             rates = []
             for forwarder in (switch, testpmd):
