@@ -1,6 +1,8 @@
 // fabemu check
 #include <fmt/core.h>
 
+#include <set>
+
 #include "control/cli/spec_arguments.h"
 #include "control/cli/text.h"
 #include "control/insight/design_checks.h"
@@ -19,10 +21,15 @@ class Check final : public Command {
         const Graph& graph = scenario.graph;
         const DesignReport design = check_design(scenario);
         size_t cabled = 0;
-        for (const NodeIndex adapter : graph.adapters()) cabled += graph[adapter].peers[1] ? 1 : 0;
+        std::set<Guid> cards;
+        for (const NodeIndex adapter : graph.adapters()) {
+            const GraphNode& node = graph[adapter];
+            cabled += node.peers[1] ? 1 : 0;
+            cards.insert(node.hardware ? node.hardware->card : node.guid);
+        }
 
         json::object report{{"mode", name_of(scenario.mode)}, {"switches", graph.switches().size()},
-                            {"hosts", graph.hosts().size()},  {"adapters", graph.adapters().size()},
+                            {"hosts", graph.hosts().size()},  {"adapters", cards.size()},
                             {"adapter_ports", cabled},        {"links", graph.links().size()},
                             {"flows", scenario.flows.size()}, {"routing", to_json(design.routing)}};
         report["findings"] = to_json(design.findings);

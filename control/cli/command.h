@@ -47,6 +47,7 @@ std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> demo_command();
 std::unique_ptr<Command> down_command();
 std::unique_ptr<Command> exec_command();
+std::unique_ptr<Command> export_command();
 std::unique_ptr<Command> fault_command();
 std::unique_ptr<Command> ls_command();
 std::unique_ptr<Command> run_command();

@@ -48,10 +48,10 @@ class Up final : public Command {
                    fmt::format(
                        "{}, {}", mode_text(status.at("mode")),
                        status.at("routing").is_null() ? "no subnet manager" : cell(status.at("routing")) + " routing"));
-        if (scenario.placement.wired && !scenario.placement.ports.empty() && !scenario.graph.switches().empty()) {
-            const NodeIndex first = scenario.graph.switches().front();
-            fmt::print("Its cables are veth pairs. To watch one: fabemu exec {} -- tcpdump -i {}\n",
-                       scenario.graph[first].name, scenario.placement.ports.at({first, 1}));
+        for (const auto& [end, veth] : scenario.placement.ports) {
+            if (!scenario.placement.wired || !scenario.graph[end.node].is_switch) continue;
+            return fmt::print("Its cables are veth pairs. To watch one: fabemu exec {} -- tcpdump -i {}\n",
+                              scenario.graph[end.node].name, veth);
         }
     }
 

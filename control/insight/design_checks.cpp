@@ -116,6 +116,8 @@ void check_lanes(const SubnetPolicy& policy, std::vector<Finding>& findings) {
 std::optional<Finding> find_unreachable(const Scenario& scenario) {
     const Graph& graph = scenario.graph;
     const NodeIndex first = graph.adapters().front();
+    if (!graph[first].peers[1])
+        return Finding{Finding::Kind::unreachable, graph[first].name + " has no cable", {graph[first].name}};
     if (const auto names = names_of(graph, graph.unreachable_from(first)); !names.empty()) {
         return Finding{Finding::Kind::unreachable,
                        fmt::format("{} cannot reach {}: no cables lead there", graph[first].name, list_some(names)),
@@ -134,7 +136,7 @@ DesignReport check_design(const Scenario& scenario) {
     const Graph& graph = scenario.graph;
     DesignReport report;
     if (auto unreachable = find_unreachable(scenario)) report.findings.push_back(std::move(*unreachable));
-    const bool whole = graph.unreachable_from(graph.adapters().front()).empty();
+    const bool whole = !graph.links().empty() && graph.unreachable_from(graph.adapters().front()).empty();
 
     if (scenario.mode == Mode::roce) {
         const RoutingEngine engine = scenario.roce.routing;

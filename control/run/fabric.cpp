@@ -25,10 +25,17 @@ std::vector<Station> neighbours_of(const Graph& graph, NodeIndex adapter) {
 }  // namespace
 
 Fabric::Fabric(const Scenario& scenario, BufferPool& buffers) : scenario_(scenario), engine_(buffers) {
+    for (const NodeIndex adapter : graph().adapters()) {
+        if (!graph()[adapter].peers[1]) throw InputError("{}: {} has no cable", scenario.name, graph()[adapter].name);
+    }
     is_ethernet() ? build_ethernet() : build_infiniband();
     for (const Link& link : graph().links()) {
         Port::connect(port(link.a), port(link.b), link.spec);
         mixed_mtus_ = mixed_mtus_ || link.spec.mtu != graph().links().front().spec.mtu;
+    }
+    // The manager keeps the LIDs that it finds.
+    for (NodeIndex node = 0; node < graph().size() && has_manager(); ++node) {
+        if (const auto& hardware = graph()[node].hardware) port({node, 0}).settings().lid = hardware->lid;
     }
 }
 

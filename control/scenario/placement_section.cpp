@@ -71,7 +71,9 @@ Endpoint end_named(const std::string& node, const Setting& entry, const Graph& g
     return entry.locate([&] {
         if (entry.key.find_first_not_of("0123456789") != std::string::npos) return graph.cable_between(node, entry.key);
         const NodeIndex index = graph.node_named(node);
-        return Endpoint{index, static_cast<PortNumber>(parse_integer(entry.key, 1, graph[index].port_count()))};
+        const auto port = static_cast<PortNumber>(parse_integer(entry.key, 1, graph[index].port_count()));
+        if (!graph[index].peers[port]) throw InputError("that port has no cable");
+        return Endpoint{index, port};
     });
 }
 

@@ -133,7 +133,7 @@ Scenario load_scenario(const std::string& spec, const std::vector<Override>& ove
     if (const Setting* mode = root.find("mode")) scenario.mode = static_cast<Mode>(mode->choice({"ib", "roce"}));
     if (const Setting* seed = root.find("seed")) scenario.seed = seed->integer(0, UINT64_MAX);
     Setting placement{Setting::Kind::map};
-    scenario.graph = read_topology(document, shipped, placement);
+    scenario.graph = read_topology(document, shipped, placement, scenario.warnings);
     if (scenario.mode == Mode::ib) check_fits_subnet(section("topology"), scenario.graph);
     read_placement(placement, deployment, scenario);
     read_switch(section("switch"), scenario);

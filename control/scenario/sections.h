@@ -10,6 +10,7 @@ namespace fabemu {
 struct Document {
     Setting root;
     std::filesystem::path file;
+    std::string foreign;  ///< the text of a topology in another tool's format
 };
 Document open_spec(const std::string& spec, const std::filesystem::path& base, const std::filesystem::path& shipped);
 
@@ -17,7 +18,8 @@ Document open_spec(const std::string& spec, const std::filesystem::path& base, c
 constexpr std::array<const char*, 4> kPlacementKeys{"parts", "ports", "outside", "guests"};
 
 /// `topology` and `link`. Adds the outermost of each placement key to `placement`.
-Graph read_topology(const Document& document, const std::filesystem::path& shipped, Setting& placement);
+Graph read_topology(const Document& document, const std::filesystem::path& shipped, Setting& placement,
+                    std::vector<std::string>& warnings);
 
 void read_placement(const Setting& keys, const Deployment& deployment, Scenario& scenario);
 

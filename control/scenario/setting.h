@@ -57,7 +57,7 @@ struct Setting {
     void assign(const std::string& assignment, const std::string& given_as);
 };
 
-Setting load_yaml(const std::filesystem::path& file);
+std::string read_text_file(const std::filesystem::path& file);
 
 /// With `numbered`, each origin is `source` and a line.
 Setting parse_yaml(const std::string& text, const std::string& source, bool numbered, const std::string& path = "");

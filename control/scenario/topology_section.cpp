@@ -3,6 +3,7 @@
 
 #include "control/scenario/sections.h"
 #include "control/topology/generators.h"
+#include "control/topology/importers.h"
 #include "control/topology/quantity.h"
 
 namespace fabemu {
@@ -10,7 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Time kLongestDelay = 10ms;
 constexpr unsigned kLongestChain = 8;
 
 void read_link_properties(const Setting& link, LinkSpec& spec) {
@@ -38,11 +38,15 @@ void read_link(const Setting& link, LinkSpec spec, Graph& graph) {
     }
     const Setting& ends = detailed ? link.require("ends") : link;
     if (ends.items().size() != 2) ends.fail("a link has two ends, as in [a, s0]");
-    const auto node = [&](const Setting& end) {
-        return end.parse([&](const auto& name) { return graph.node_named(name); });
+    const auto end_named = [&](const std::string& name) {
+        const size_t colon = name.find(':');
+        const NodeIndex node = graph.node_named(name.substr(0, colon));
+        if (colon == std::string::npos) return Endpoint{node};
+        if (!graph[node].is_switch) throw InputError("only a switch's end can have a port's number");
+        return Endpoint{node, static_cast<PortNumber>(parse_integer(name.substr(colon + 1), 1, kMaxPorts))};
     };
-    const NodeIndex a = node(ends.items()[0]);
-    const NodeIndex b = node(ends.items()[1]);
+    const Endpoint a = ends.items()[0].parse(end_named);
+    const Endpoint b = ends.items()[1].parse(end_named);
     for (const Setting& end : ends.items()) {
         if (end.text().find('/') != std::string::npos) end.fail("name the host; each of its links makes an adapter");
     }
@@ -73,7 +77,7 @@ Graph read_listed(const Setting& topology, const LinkSpec& defaults) {
 
 /// `outer` has the `link` sections of the files that led here, which count for more than this file's own.
 Graph read_nested(const Document& document, const fs::path& shipped, std::vector<const Setting*> outer, unsigned depth,
-                  Setting& placement) {
+                  Setting& placement, std::vector<std::string>& warnings) {
     for (const char* key : kPlacementKeys) {
         if (document.root.find(key) != nullptr && placement.find(key) == nullptr)
             placement.children.push_back(*document.root.find(key));
@@ -85,6 +89,10 @@ Graph read_nested(const Document& document, const fs::path& shipped, std::vector
     LinkSpec defaults;
     for (const Setting* link : outer) read_link_properties(*link, defaults);
 
+    if (!document.foreign.empty() && document.root.find("topology") == nullptr) {
+        TextFile file(document.file, document.foreign, warnings);
+        return importer_for(file).value().read(file, defaults);
+    }
     const Setting& topology = document.root.require("topology");
     if (topology.kind != Setting::Kind::text) return read_listed(topology, defaults);
     const fs::path base = document.file.parent_path();
@@ -95,13 +103,18 @@ Graph read_nested(const Document& document, const fs::path& shipped, std::vector
     }
     if (depth == kLongestChain) topology.fail("topology files refer to each other in a circle");
     const Document inner = topology.parse([&](const auto& text) { return open_spec(text, base, shipped); });
-    return read_nested(inner, shipped, outer, depth + 1, placement);
+    return read_nested(inner, shipped, outer, depth + 1, placement, warnings);
 }
 
 Document open_file(const fs::path& file) {
-    Document document{load_yaml(file), file};
+    std::string text = read_text_file(file);
+    std::vector<std::string> none;
+    if (importer_for(TextFile(file, text, none))) return {{Setting::Kind::map, file}, file, std::move(text)};
+    Document document{parse_yaml(text, file, true), file};
     if (document.root.kind != Setting::Kind::map) {
-        document.root.fail("not a scenario: expected YAML keys and values, with a 'topology' among them");
+        document.root.fail(
+            "not a scenario: expected YAML keys and values, with a 'topology' among them, or a topology from "
+            "ibnetdiscover, Slurm or ns-3");
     }
     return document;
 }
@@ -131,8 +144,9 @@ Document open_spec(const std::string& spec, const fs::path& base, const fs::path
     throw InputError("'{}' is not a file, a shipped scenario or a generator; {}", spec, suggest(spec, known));
 }
 
-Graph read_topology(const Document& document, const fs::path& shipped, Setting& placement) {
-    return read_nested(document, shipped, {}, 0, placement);
+Graph read_topology(const Document& document, const fs::path& shipped, Setting& placement,
+                    std::vector<std::string>& warnings) {
+    return read_nested(document, shipped, {}, 0, placement, warnings);
 }
 
 }  // namespace fabemu

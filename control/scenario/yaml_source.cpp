@@ -111,7 +111,7 @@ Setting parse_yaml(const std::string& text, const std::string& source, bool numb
     }
 }
 
-Setting load_yaml(const std::filesystem::path& file) {
+std::string read_text_file(const std::filesystem::path& file) {
     std::ifstream stream(file, std::ios::binary);
     std::string text;
     for (std::array<char, 1 << 16> chunk{}; stream.read(chunk.data(), chunk.size()) || stream.gcount() > 0;) {
@@ -119,7 +119,7 @@ Setting load_yaml(const std::filesystem::path& file) {
         if (text.size() > kMaxFileSize) throw InputError("{}: larger than {} MiB", file.string(), kMaxFileSize >> 20);
     }
     if (!stream.eof()) throw InputError("{}: cannot be read: {}", file.string(), std::strerror(errno));
-    return parse_yaml(text, file.string(), true);
+    return text;
 }
 
 }  // namespace fabemu

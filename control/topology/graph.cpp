@@ -16,23 +16,29 @@ Guid make_guid(bool is_switch, size_t ordinal) {
     return Guid{uint64_t{kVendorId} << 40 | uint64_t{is_switch ? 2U : 1U} << 32 | (ordinal + 1)};
 }
 
-// Names become host names, file names and parts of dotted keys.
+constexpr size_t kLongestName = 63;
+
+bool looks_like_address(std::string_view name) {
+    return name == "localhost" ||
+           (name.find('.') != std::string::npos && name.find_first_not_of("0123456789.") == std::string::npos);
+}
+
 void check_name(const std::string& name) {
-    if (name == "localhost" ||
-        (name.find('.') != std::string::npos && name.find_first_not_of("0123456789.") == std::string::npos)) {
-        throw InputError("'{}' cannot be a name: programs take it for an address", name);
-    }
-    constexpr size_t kLongest = 63;
-    const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
-    if (name.empty() || name.size() > kLongest || !std::all_of(name.begin(), name.end(), allowed) ||
-        std::isalnum(static_cast<unsigned char>(name.front())) == 0) {
+    if (looks_like_address(name)) throw InputError("'{}' cannot be a name: programs take it for an address", name);
+    if (!is_valid_name(name)) {
         throw InputError(
             "'{}' cannot be a name: use up to {} letters, digits, '-', '_' and '.', from a letter or digit", name,
-            kLongest);
+            kLongestName);
     }
 }
 
 }  // namespace
+
+bool is_valid_name(std::string_view name) {
+    const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
+    return !name.empty() && name.size() <= kLongestName && std::all_of(name.begin(), name.end(), allowed) &&
+           std::isalnum(static_cast<unsigned char>(name.front())) != 0 && !looks_like_address(name);
+}
 
 NodeIndex Graph::add_node(std::string name, Guid guid, bool is_switch, PortNumber ports) {
     if (nodes_.size() == kMaxNodes) throw InputError("a fabric can have at most {} switches and adapters", kMaxNodes);
@@ -54,18 +60,18 @@ NodeIndex Graph::add_switch(const std::string& name) {
     return index;
 }
 
-NodeIndex Graph::add_host(const std::string& name) {
+NodeIndex Graph::add_host(const std::string& name, const std::string& device) {
     hosts_.push_back({name, {}});
-    const NodeIndex index = add_adapter(static_cast<uint32_t>(hosts_.size() - 1));
+    const NodeIndex index = add_adapter(static_cast<uint32_t>(hosts_.size() - 1), device);
     claim_name(name, index);
     return index;
 }
 
-NodeIndex Graph::add_adapter(uint32_t host) {
+NodeIndex Graph::add_adapter(uint32_t host, const std::string& device) {
     Host& owner = hosts_[host];
     const NodeIndex index = add_node(owner.name, make_guid(false, adapters_.size()), false, 1);
     nodes_[index].host = host;
-    nodes_[index].device = fmt::format("emu{}", owner.adapters.size());
+    nodes_[index].device = device.empty() ? fmt::format("emu{}", owner.adapters.size()) : device;
     by_name_.emplace(fmt::format("{}/{}", owner.name, nodes_[index].device), index);
     owner.adapters.push_back(index);
     if (owner.adapters.size() > 1) {
@@ -76,17 +82,29 @@ NodeIndex Graph::add_adapter(uint32_t host) {
     return index;
 }
 
-Endpoint Graph::free_port(NodeIndex index) {
-    GraphNode& node = nodes_[index];
-    if (!node.is_switch) return {node.peers[1] ? add_adapter(node.host) : index, 1};
-    if (node.port_count() == kMaxPorts)
-        throw InputError("switch {} would have more than {} ports", node.name, kMaxPorts);
-    node.peers.emplace_back();
-    return {index, node.port_count()};
+void Graph::add_ports(NodeIndex index, PortNumber count) {
+    nodes_[index].peers.resize(std::max<size_t>(nodes_[index].peers.size(), count + 1U));
 }
 
-void Graph::cable(NodeIndex a, NodeIndex b, const LinkSpec& spec) {
-    if (a == b) throw InputError("both ends of the link are {}", nodes_[a].name);
+void Graph::set_hardware(NodeIndex index, Guid guid, Hardware hardware) {
+    if (guid != Guid{}) nodes_[index].guid = guid;
+    nodes_[index].hardware = std::move(hardware);
+}
+
+Endpoint Graph::free_port(Endpoint wanted) {
+    GraphNode& node = nodes_[wanted.node];
+    if (!node.is_switch) return {node.peers[1] ? add_adapter(node.host) : wanted.node, 1};
+    if (wanted.port == 0 && node.port_count() == kMaxPorts)
+        throw InputError("switch {} would have more than {} ports", node.name, kMaxPorts);
+    if (wanted.port == 0) wanted.port = node.port_count() + 1;
+    add_ports(wanted.node, wanted.port);
+    if (node.peers[wanted.port]) throw InputError("port {} of {} has a cable already", wanted.port, node.name);
+    return wanted;
+}
+
+void Graph::cable(Endpoint a, Endpoint b, const LinkSpec& spec) {
+    if (a.node == b.node && (a.port == 0 || b.port == 0 || a.port == b.port))
+        throw InputError("both ends of the link are {}", nodes_[a.node].name);
     const Endpoint first = free_port(a);
     connect(first, free_port(b), spec);
 }

@@ -19,6 +19,20 @@ struct Endpoint {
     auto operator<=>(const Endpoint&) const = default;
 };
 
+constexpr Time kLongestDelay = 10ms;
+
+/// Names become host names, file names and parts of dotted keys.
+bool is_valid_name(std::string_view name);
+
+/// What a dump of a real subnet says of a node.
+struct Hardware {
+    std::string description;
+    Guid card{};          ///< of an adapter: its node GUID, which the ports of one card share
+    PortNumber port = 0;  ///< which of the card's it is
+    PortNumber ports = 0;
+    Lid lid{};
+};
+
 struct GraphNode {
     /// An adapter goes by its host's name, or as host/device if the host has several.
     std::string name;
@@ -28,6 +42,7 @@ struct GraphNode {
     std::vector<std::optional<Endpoint>> peers;  ///< by port number, so the first is never cabled
     uint32_t host = 0;                           ///< of an adapter
     std::string device;                          ///< of an adapter, such as emu0
+    std::optional<Hardware> hardware;
 
     [[nodiscard]] PortNumber port_count() const { return static_cast<PortNumber>(peers.size() - 1); }
 };
@@ -49,11 +64,20 @@ public:
 
     // Building by name, as a topology is written. GUIDs and port numbers follow the order of the calls.
     NodeIndex add_switch(const std::string& name);
-    NodeIndex add_host(const std::string& name);  ///< returns its first adapter
-    NodeIndex add_adapter(uint32_t host);
+    /// Returns its first adapter. Without a `device`, an adapter is called emu and its place in the host.
+    NodeIndex add_host(const std::string& name, const std::string& device = "");
+    NodeIndex add_adapter(uint32_t host, const std::string& device = "");
 
-    /// Takes the next port of a switch. An adapter that has a cable already stands for a new one of its host.
-    void cable(NodeIndex a, NodeIndex b, const LinkSpec& spec);
+    /// Gives a switch at least so many.
+    void add_ports(NodeIndex index, PortNumber count);
+
+    /// A `guid` of 0 leaves the node's own.
+    void set_hardware(NodeIndex index, Guid guid, Hardware hardware);
+
+    /// Takes the next port of a switch, unless one is named. An adapter that has a cable already stands for a new one
+    /// of its host.
+    void cable(Endpoint a, Endpoint b, const LinkSpec& spec);
+    void cable(NodeIndex a, NodeIndex b, const LinkSpec& spec) { cable(Endpoint{a}, Endpoint{b}, spec); }
 
     // Building as a fabric is discovered.
     NodeIndex add_node(std::string name, Guid guid, bool is_switch, PortNumber ports);
@@ -85,7 +109,7 @@ public:
 
 private:
     void claim_name(const std::string& name, NodeIndex index);
-    Endpoint free_port(NodeIndex index);
+    Endpoint free_port(Endpoint wanted);
     [[nodiscard]] NodeIndex lookup(const std::string& name, const std::vector<NodeIndex>& among,
                                    const char* kind) const;
 

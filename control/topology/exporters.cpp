@@ -1,0 +1,178 @@
+// Each writes what its format can hold.
+#include "control/topology/exporters.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+namespace fabemu {
+namespace {
+
+/// By its name if that gives exactly this rate.
+std::string rate_text(const LinkSpeed& speed) {
+    return LinkSpeed::named(*speed.lane, *speed.width).rate == speed.rate ? speed.name()
+                                                                          : fmt::format("{}Gbps", speed.rate.gbps());
+}
+
+std::string delay_text(Time delay) {
+    return delay % 1ns == Time::zero() ? fmt::format("{}ns", delay / 1ns) : fmt::format("{}ps", delay.count());
+}
+
+/// What differs from `usual`, as keys and values.
+std::vector<std::string> properties(const LinkSpec& link, const LinkSpec* usual) {
+    std::vector<std::string> own;
+    if (usual == nullptr || rate_text(link.speed) != rate_text(usual->speed))
+        own.push_back("rate: " + rate_text(link.speed));
+    if (usual == nullptr || link.delay != usual->delay) own.push_back("delay: " + delay_text(link.delay));
+    if (usual == nullptr || link.mtu != usual->mtu) own.push_back(fmt::format("mtu: {}", link.mtu));
+    return own;
+}
+
+const std::string& owner_name(const Graph& graph, NodeIndex node) {
+    return graph[node].is_switch ? graph[node].name : graph.hosts()[graph[node].host].name;
+}
+
+Hardware hardware_of(const Graph& graph, NodeIndex index) {
+    const GraphNode& node = graph[index];
+    Hardware hardware = node.hardware.value_or(Hardware{"", node.guid, 1, 1});
+    if (node.is_switch) hardware.card = node.guid;
+    if (hardware.description.empty())
+        hardware.description = node.is_switch ? node.name : owner_name(graph, index) + " " + node.device;
+    return hardware;
+}
+
+std::string id_of(const Graph& graph, NodeIndex node) {
+    return fmt::format("\"{}-{:016x}\"", graph[node].is_switch ? 'S' : 'H', raw(hardware_of(graph, node).card));
+}
+
+std::string port_of(const Graph& graph, Endpoint end) {
+    const GraphNode& node = graph[end.node];
+    return node.is_switch ? fmt::format("[{}]", end.port)
+                          : fmt::format("[{}]({:x}) ", hardware_of(graph, end.node).port, raw(node.guid));
+}
+
+/// The fewest switches between each one and a host.
+std::vector<size_t> tiers_of(const Graph& graph) {
+    std::vector<size_t> tiers(graph.size(), SIZE_MAX);
+    std::vector<NodeIndex> reached = graph.adapters();
+    for (const NodeIndex adapter : reached) tiers[adapter] = 0;
+    for (size_t next = 0; next < reached.size(); ++next) {
+        for (const auto& peer : graph[reached[next]].peers) {
+            if (!peer || tiers[peer->node] != SIZE_MAX) continue;
+            tiers[peer->node] = tiers[reached[next]] + 1;
+            reached.push_back(peer->node);
+        }
+    }
+    return tiers;
+}
+
+}  // namespace
+
+std::string to_yaml(const Graph& graph) {
+    std::string text = "version: 1\n";
+    const LinkSpec usual = graph.links().empty() ? LinkSpec() : graph.links().front().spec;
+    text += fmt::format("link: {{{}}}\ntopology:\n  switches:\n", fmt::join(properties(usual, nullptr), ", "));
+    for (const NodeIndex node : graph.switches()) text += fmt::format("    - \"{}\"\n", graph[node].name);
+    text += "  hosts:\n";
+    for (const Host& host : graph.hosts()) text += fmt::format("    - \"{}\"\n", host.name);
+    text += "  links:\n";
+
+    // A host's adapters are made in the order of its links.
+    const auto order = [&](const Link& link) {
+        return std::min(graph[link.a.node].is_switch ? UINT32_MAX : link.a.node,
+                        graph[link.b.node].is_switch ? UINT32_MAX : link.b.node);
+    };
+    std::vector<Link> links = graph.links();
+    std::stable_sort(links.begin(), links.end(), [&](const Link& a, const Link& b) { return order(a) < order(b); });
+    const auto end_text = [&](Endpoint end) {
+        return graph[end.node].is_switch ? fmt::format("\"{}:{}\"", graph[end.node].name, end.port)
+                                         : fmt::format("\"{}\"", owner_name(graph, end.node));
+    };
+    for (const Link& link : links) {
+        const std::string ends = fmt::format("[{}, {}]", end_text(link.a), end_text(link.b));
+        const auto own = properties(link.spec, &usual);
+        text += own.empty() ? fmt::format("    - {}\n", ends)
+                            : fmt::format("    - {{ends: {}, {}}}\n", ends, fmt::join(own, ", "));
+    }
+    return text;
+}
+
+std::string to_ibnetdiscover(const Graph& graph) {
+    std::map<Endpoint, const LinkSpec*> specs;
+    for (const Link& link : graph.links()) specs[link.a] = specs[link.b] = &link.spec;
+    const auto cable = [&](Endpoint near, const std::string& about_near) {
+        const Endpoint far = graph.far_end(near);
+        const Hardware peer = hardware_of(graph, far.node);
+        return fmt::format("{}\t{}{}\t\t# {}\"{}\" lid {} {}\n", port_of(graph, near), id_of(graph, far.node),
+                           port_of(graph, far), about_near, peer.description, raw(peer.lid),
+                           specs.at(near)->speed.name());
+    };
+
+    const NodeIndex first = graph.adapters().front();
+    std::string text =
+        fmt::format("#\n# Topology file: written by fabemu\n#\n# Initiated from node {:016x} port {:016x}\n",
+                    raw(hardware_of(graph, first).card), raw(graph[first].guid));
+    for (const NodeIndex node : graph.switches()) {
+        const Hardware own = hardware_of(graph, node);
+        text += fmt::format("\nswitchguid={0:#x}({0:x})\nSwitch\t{1} {2}\t\t# \"{3}\" base port 0 lid {4} lmc 0\n",
+                            raw(own.card), graph[node].port_count(), id_of(graph, node), own.description, raw(own.lid));
+        for (PortNumber port = 1; port <= graph[node].port_count(); ++port) {
+            if (graph[node].peers[port]) text += cable({node, port}, "");
+        }
+    }
+    Guid last_card{};
+    for (const Host& host : graph.hosts()) {
+        for (const NodeIndex node : host.adapters) {
+            const Hardware own = hardware_of(graph, node);
+            if (std::exchange(last_card, own.card) != own.card)
+                text += fmt::format("\ncaguid={:#x}\nCa\t{} {}\t\t# \"{}\"\n", raw(own.card), own.ports,
+                                    id_of(graph, node), own.description);
+            if (graph[node].peers[1]) text += cable({node, 1}, fmt::format("lid {} lmc 0 ", raw(own.lid)));
+        }
+    }
+    return text;
+}
+
+// A switch lists what is below it. Of two in one tier, the later counts as above.
+std::string to_slurm(const Graph& graph) {
+    const std::vector<size_t> tiers = tiers_of(graph);
+    std::string text;
+    for (const NodeIndex node : graph.switches()) {
+        std::set<NodeIndex> below;
+        for (const auto& peer : graph[node].peers) {
+            if (peer && std::pair(tiers[peer->node], peer->node) < std::pair(tiers[node], node))
+                below.insert(peer->node);
+        }
+        std::vector<std::string> hosts;
+        std::vector<std::string> switches;
+        for (const NodeIndex each : below) {
+            std::vector<std::string>& names = graph[each].is_switch ? switches : hosts;
+            if (std::find(names.begin(), names.end(), owner_name(graph, each)) == names.end())
+                names.push_back(owner_name(graph, each));
+        }
+        text += "SwitchName=" + graph[node].name;
+        if (!hosts.empty()) text += fmt::format(" Nodes={}", fmt::join(hosts, ","));
+        if (!switches.empty()) text += fmt::format(" Switches={}", fmt::join(switches, ","));
+        text += '\n';
+    }
+    return text;
+}
+
+std::string to_dot(const Graph& graph) {
+    const std::vector<size_t> tiers = tiers_of(graph);
+    std::string text = "graph fabric {\n  rankdir=BT;\n";
+    for (const NodeIndex node : graph.switches()) text += fmt::format("  \"{}\" [shape=box];\n", graph[node].name);
+    for (const Host& host : graph.hosts()) text += fmt::format("  \"{}\";\n", host.name);
+    for (const Link& link : graph.links()) {
+        const auto [low, high] =
+            tiers[link.a.node] <= tiers[link.b.node] ? std::pair(link.a, link.b) : std::pair(link.b, link.a);
+        text += fmt::format("  \"{}\" -- \"{}\" [tooltip=\"port {} to port {}, {}\"];\n", owner_name(graph, low.node),
+                            owner_name(graph, high.node), low.port, high.port, rate_text(link.spec.speed));
+    }
+    return text + "}\n";
+}
+
+}  // namespace fabemu

@@ -1,0 +1,66 @@
+// A real subnet, as a dump describes it, and the graph that stands for it.
+#pragma once
+
+#include <map>
+
+#include "control/topology/graph.h"
+#include "control/topology/text_file.h"
+
+namespace fabemu {
+
+class SubnetDump {
+public:
+    struct Socket {
+        Guid guid{};  ///< an adapter's ports each have their own, as they have a LID
+        Lid lid{};
+    };
+
+    /// A switch or an adapter.
+    struct Device {
+        std::string id;
+        TextLine line;
+        bool is_switch = false;
+        bool is_declared = false;  ///< and not only named at the far end of a cable
+        PortNumber ports = 0;
+        Guid guid{};
+        Lid lid{};
+        std::string description;
+        std::map<PortNumber, Socket> sockets;
+    };
+
+    struct End {
+        size_t device = 0;
+        PortNumber port = 0;
+
+        auto operator<=>(const End&) const = default;
+    };
+
+    explicit SubnetDump(TextFile& file) : file_(file) {}
+
+    /// Adds it if it is new.
+    size_t find(std::string_view id, const TextLine& line);
+    Device& operator[](size_t device) { return devices_[device]; }
+
+    /// A dump has each cable twice. Of two that contradict each other, the first is kept.
+    void add_cable(End a, End b, std::optional<LinkSpeed> speed, const TextLine& line);
+
+    /// The adapter from which the dump was made. Its host is the first, and so has the subnet manager.
+    void set_origin(Guid node) { origin_ = node; }
+
+    Graph build(const LinkSpec& defaults);
+
+private:
+    struct Cable {
+        End far;
+        std::optional<LinkSpeed> speed;
+    };
+    class Builder;
+
+    TextFile& file_;
+    std::vector<Device> devices_;
+    std::map<std::string, size_t, std::less<>> by_id_;
+    std::map<End, Cable> cables_;
+    Guid origin_{};
+};
+
+}  // namespace fabemu

@@ -1,0 +1,165 @@
+"""Other tools' topology files, and what export makes of any topology."""
+import csv
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from conftest import PATIENCE
+
+CORPUS = Path(os.environ.get("FABEMU_CORPUS", "/nonexistent"))
+needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="FABEMU_CORPUS is not set")
+
+DUMP = """\
+ibwarn: something went wrong
+# Initiated from node 0000000000000b00 port 0000000000000b01
+Switch 8 "S-00000000000000a0"   # "MF0;edge:QM8700/U1" enhanced port 0 lid 40 lmc 0
+[2] "H-0000000000000c00"[1](c01)   # "gpu1 mlx5_3" lid 7 4xHDR
+[3] "H-0000000000000b00"[2](b02)   # "head HCA-1" lid 9 1xEDR
+[5] "H-0000000000000d00"[1](d01)   # "gpu1 mlx5_10" lid 8 4xHDR
+[7] "S-00000000000000a0"[8]        # "MF0;edge:QM8700/U1" lid 40 4xHDR
+
+Ca 1 "H-0000000000000d00"   # "gpu1 mlx5_10"
+[1](d01) "S-00000000000000a0"[5]   # lid 8 lmc 0 "MF0;edge:QM8700/U1" lid 40 4xHDR
+
+Ca 1 "H-0000000000000c00"   # "gpu1 mlx5_3"
+[1](c01) "S-00000000000000a0"[2]   # lid 7 lmc 0 "MF0;edge:QM8700/U1" lid 40 4xHDR
+
+Ca 2 "H-0000000000000b00"   # "head HCA-1"
+[2](b02) "S-00000000000000a0"[3]   # lid 9 lmc 0 "MF0;edge:QM8700/U1" lid 40 1xEDR
+"""
+
+
+def corpus_rows():
+    if not CORPUS.is_dir():
+        return []
+    with open(CORPUS / "SOURCES.tsv") as table:
+        return [row for row in csv.DictReader(table, delimiter="\t") if row["file"].startswith("topologies/")]
+
+
+ROWS = corpus_rows()
+CONNECTED = [CORPUS / row["file"] for row in ROWS if "links=0" not in row["expected"]]
+
+
+def write(fabemu, text, name="file"):
+    (fabemu.folder / name).write_bytes(text.encode())
+    return name
+
+
+def ports_of(fabemu, spec, *words):
+    fabemu("up", spec, *words)
+    ports = fabemu.json("show", "ports")["ports"]
+    fabemu("down")
+    return [port for port in ports if port["peer"] is not None]
+
+
+def cables(ports, *keys):
+    return sorted(tuple(port[key] for key in keys) for port in ports)
+
+
+@needs_corpus
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: Path(row["file"]).name)
+def test_real_files_have_their_counts(fabemu, row):
+    expected = {key: int(count) for key, count in re.findall(r"(\w+)=(\d+)", row["expected"].split(";")[0])}
+    if "gpus" in expected:
+        inside_hosts = int(re.search(r"(\d+) are NVLinks", row["expected"])[1])
+        expected = {"switches": expected["switches"], "adapters": expected["gpus"],
+                    "links": expected["links"] - inside_hosts}
+    report = fabemu.json("check", CORPUS / row["file"])
+    assert {key: report[key] for key in expected} == expected
+
+
+@needs_corpus
+@pytest.mark.parametrize("path", CONNECTED, ids=lambda path: path.name)
+def test_real_fabrics_carry_a_permutation(fabemu, path, mode):
+    result = fabemu.json("run", path, "--mode", mode, "--set", "traffic=[{pattern: permutation, size: 20KB}]")
+    assert {flow["status"] for flow in result["flows"].values()} == {"done"} and result["drops"] == {}
+
+
+@needs_corpus
+@pytest.mark.parametrize("name", ["ib-psmn-x5.topo", "ib-topograph.topo"])
+def test_a_real_dump_keeps_each_adapter_s_guid_lid_speed_and_switch_port(fabemu, name):
+    path = CORPUS / "topologies" / name
+    stated = re.findall(r'^\[\d\]\((\w+)\)\s+"S-\w+"\[(\d+)\]\s+# lid (\d+) .* (\dx\w+)$', path.read_text(), re.M)
+    assert len(stated) > 80
+    found = set(cables(ports_of(fabemu, path), "guid", "peer_port", "lid", "speed"))
+    assert {(f"0x{int(guid, 16):016x}", int(port), int(lid), speed) for guid, port, lid, speed in stated} <= found
+
+
+@pytest.mark.parametrize("spec", ["fat-tree:k=4", "ring:switches=5", "dump", *CONNECTED], ids=lambda s: Path(s).name)
+def test_what_export_writes_loads_again(fabemu, spec):
+    write(fabemu, DUMP, "dump")
+    original = ports_of(fabemu, spec)
+
+    def again(form):
+        return ports_of(fabemu, write(fabemu, fabemu("export", spec, "--format", form).stdout))
+
+    def by_host(ports):
+        return [{**port, "node": port["node"].split("/")[0], "peer": port["peer"].split("/")[0]} for port in ports]
+
+    ends = ("node", "port", "peer", "peer_port")
+    keys = (*ends, "gbps", "delay_us")
+    assert cables(by_host(again("yaml")), *keys) == cables(by_host(original), *keys)
+    keys = (*ends, "guid", "lid", "speed")
+    assert cables(again("ibnetdiscover"), *keys) == cables(original, *keys)
+    neighbours = {pair for pair in cables(by_host(original), "node", "peer") if pair[0] != pair[1]}
+    assert set(cables(by_host(again("slurm")), "node", "peer")) == neighbours
+
+
+def test_graphviz_draws_the_dot(fabemu):
+    drawing = subprocess.run(["dot", "-Tsvg"], input=fabemu("export", "fat-tree:k=4", "--format", "dot").stdout,
+                             capture_output=True, text=True, timeout=PATIENCE, check=True).stdout
+    assert (drawing.count('class="node"'), drawing.count('class="edge"')) == (36, 48)
+
+
+@pytest.mark.parametrize("saved", [DUMP, "\ufeff" + DUMP.replace("\n", " \r\n")], ids=["plain", "windows"])
+def test_a_dump_gives_hosts_devices_and_the_manager_s_place(fabemu, saved):
+    assert "file:1: skipped 'ibwarn: something went wrong'" in fabemu("up", write(fabemu, saved)).stderr
+    assert cables([port for port in fabemu.json("show", "ports")["ports"] if port["peer"]],
+                  "node", "port", "lid", "peer", "gbps") == [
+        ("edge", 2, 40, "gpu1/mlx5_3", 200), ("edge", 3, 40, "head", 25), ("edge", 5, 40, "gpu1/mlx5_10", 200),
+        ("edge", 7, 40, "edge", 200), ("edge", 8, 40, "edge", 200),
+        ("gpu1/mlx5_10", 1, 8, "edge", 200), ("gpu1/mlx5_3", 1, 7, "edge", 200), ("head", 1, 9, "edge", 25)]
+    assert re.search(r"Base lid: 8\n.*\n\s+SM lid: 9\n", fabemu.finish(fabemu.on("gpu1", "ibstat", "mlx5_10")).stdout)
+    fabemu.server, fabemu.client = "head", "gpu1"
+    assert "10 iters" in fabemu.pair("ibv_rc_pingpong", "-c", "-n", "10")
+
+
+def test_a_rate_that_is_given_counts_for_every_link(fabemu):
+    scenario = write(fabemu, f"topology: {write(fabemu, DUMP)}\nlink: {{rate: 2Gbps}}\n", "lab.yaml")
+    assert {port["gbps"] for port in ports_of(fabemu, scenario)} == {2}
+
+
+def test_slurm_s_ranges(fabemu):
+    conf = ("switchname=top Switches=s[0-1] LinkSpeed=9\n"
+            "SwitchName=s0 Nodes=a[08-10],\\\n b[1,3]x[1-2]\nSwitchName=s1 Nodes=a10\n")
+    assert {port["node"] for port in ports_of(fabemu, write(fabemu, conf))} == {
+        "top", "s0", "s1", "a08", "a09", "a10/emu0", "a10/emu1", "b1x1", "b1x2", "b3x1", "b3x2"}
+
+
+@pytest.mark.parametrize("text, warning", [
+    (DUMP.replace('[1](c01) "S-00000000000000a0"[2]', '[1](c01) "S-00000000000000a0"[3]'), "is cabled to port 2 of"),
+    (DUMP.replace("lid 8 lmc", "lid 7 lmc"), "LID 7 is used twice"),
+    (DUMP.replace("mlx5_10", "mlx5_3"), "several adapters are 'gpu1 mlx5_3'"),
+    (DUMP.replace("1xEDR", "1xZDR"), "file:5: the speed '1xZDR' is unknown"),
+    (DUMP[:DUMP.index("Ca 2")], "H-0000000000000b00 has no record of its own"),
+    ("3 1 2\n0\n0 1 1Gbps 1us 0.01\n0 2 1Gbps 1us 0\n", "file:3: an error rate is not kept"),
+])
+def test_what_is_skipped_or_contradictory_gets_a_warning(fabemu, text, warning):
+    assert warning in fabemu("up", write(fabemu, text)).stderr
+
+
+@pytest.mark.parametrize("text, error", [
+    (DUMP.replace("[7]", "[300]"), "file:7: expected a port's number, from 1 to 254"),
+    ('Switch 8 "lonely"\n', "it has no adapter"),
+    ('Ca 1 "lonely"\n', "lonely has no cable"),
+    ("SwitchName=s0 Switches=s9 Nodes=a\n", "file:1: s9 has no SwitchName line"),
+    ("SwitchName=s0 Nodes=a[1-4000000000]\n", "file:1: this list has too many names"),
+    ("SwitchName=s0 Nodes=a[1-3\n", "no closing bracket"),
+    ("3 1 2\n0\n0 1 1Gbps 1us 0\n", "file:1: it counts 2 links, and the file ends before them"),
+    ("3 1 1\n0\n0 7 1Gbps 1us 0\n", "file:3: "),
+])
+def test_what_cannot_be_read_names_its_line(fabemu, text, error):
+    assert error in fabemu("up", write(fabemu, text), status=2).stderr
