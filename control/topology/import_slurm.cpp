@@ -61,7 +61,8 @@ SwitchLine read_switch(TextFile& file, const TextLine& line, std::string_view te
         const size_t equals = word.find('=');
         if (equals == std::string_view::npos) throw InputError("expected KEY=VALUE, but found '{}'", word);
         const std::string key = lower_case(word.substr(0, equals));
-        const std::string_view value = word.substr(equals + 1);
+        const std::string_view given = word.substr(equals + 1);
+        const std::string_view value = Cursor(given).enclosed('"', '"').value_or(given);
         if (key == "switchname") {
             parsed.name = value;
         } else if (key == "nodes" || key == "switches") {

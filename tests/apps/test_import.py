@@ -134,7 +134,7 @@ def test_a_rate_that_is_given_counts_for_every_link(fabemu):
 
 def test_slurm_s_ranges(fabemu):
     conf = ("switchname=top Switches=s[0-1] LinkSpeed=9\n"
-            "SwitchName=s0 Nodes=a[08-10],\\\n b[1,3]x[1-2]\nSwitchName=s1 Nodes=a10\n")
+            "SwitchName=s0 Nodes=a[08-10],\\\n b[1,3]x[1-2]\nSwitchName=s1 Nodes=\"a10\"\n")
     assert {port["node"] for port in ports_of(fabemu, write(fabemu, conf))} == {
         "top", "s0", "s1", "a08", "a09", "a10/emu0", "a10/emu1", "b1x1", "b1x2", "b3x1", "b3x2"}
 
