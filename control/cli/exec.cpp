@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "control/abi/lab_files.h"
 #include "control/cli/command.h"
 #include "control/lab/federation.h"
 #include "control/lab/guests.h"
@@ -41,6 +42,19 @@ std::string with_rank(std::string host) {
     return host;
 }
 
+void warn_if_apart_from_gateway(const std::string& lab, pid_t lab_pid) {
+    namespace fs = std::filesystem;
+    std::error_code unknown;
+    if (!fs::exists(lab_folder(lab) / abi::kGatewaySocket, unknown)) return;
+    const fs::path theirs = fs::read_symlink(fmt::format("/proc/{}/ns/net", lab_pid), unknown);
+    if (!unknown && theirs != fs::read_symlink("/proc/self/ns/net", unknown)) {
+        fmt::print(stderr,
+                   "fabemu: warning: lab '{}' is in another network namespace, so TCP will not reach guests, hosts "
+                   "outside or other parts\n",
+                   lab);
+    }
+}
+
 class Exec final : public Command {
     void declare(Arguments& arguments) override {
         arguments.required("HOST", host_, "The host whose program it is; {rank} in it stands for the launcher's rank");
@@ -72,6 +86,7 @@ void become_program_of(const std::string& lab, const std::string& host, const st
     }
     if (const auto in_guest = command_in_guest(lab_folder(lab), host, program); !in_guest.empty())
         replace_with(in_guest, {});
+    warn_if_apart_from_gateway(lab, lab_pid);
     warn_if_outside_lab(program.front());
     replace_with(program, host_environment(lab, host));
 }

@@ -49,6 +49,8 @@ class Ls final : public Command {
         fmt::print("{}", table.text());
         for (const json::value& lab : labs) {
             const std::string prefix = cell(lab.at("name")) + ": ";
+            for (const json::value& who : lab.at("ended").as_array())
+                fmt::print("{}{} has ended.\n", prefix, cell(who));
             fmt::print("{}{}", ports_down_text(lab.at("ports_down"), prefix),
                        findings_text(lab.at("findings"), prefix));
         }

@@ -14,6 +14,7 @@ void SpecArguments::declare(Arguments& arguments) {
     arguments.optional("--mode", "ib|roce", mode_, "The kind of fabric");
     arguments.optional("--seed", "N", seed_, "The seed of all that is random");
     arguments.repeated("--set", "KEY=VALUE", assignments_, "Set a dotted scenario key, such as link.rate=100Gbps");
+    arguments.repeated("--guest", "HOST", guests_, "Make this host a virtual machine with Soft-RoCE");
 }
 
 void SpecArguments::declare_for_lab(Arguments& arguments) {
@@ -22,7 +23,6 @@ void SpecArguments::declare_for_lab(Arguments& arguments) {
                        "Run only this one of the topology's parts, with its cut links on DPDK ports");
     arguments.optional("--wire", "memory|veth", wire_,
                        "With veth: a process for each switch, and a veth pair for each cable");
-    arguments.repeated("--guest", "HOST", guests_, "Make this host a virtual machine with Soft-RoCE");
 }
 
 std::vector<Override> SpecArguments::overrides() const {

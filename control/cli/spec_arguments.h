@@ -10,7 +10,7 @@ class SpecArguments {
 public:
     void declare(Arguments& arguments);
 
-    /// For the commands that start a lab: --part, --wire and --guest too.
+    /// For the commands that start a lab: --part and --wire too.
     void declare_for_lab(Arguments& arguments);
 
     /// Prints the scenario's warnings. Throws InputError.

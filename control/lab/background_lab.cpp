@@ -39,7 +39,11 @@ void redirect(int stream, const std::filesystem::path& file, int flags) {
             for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
                 redirect(stream, folder / kLogFile, O_WRONLY | O_CREAT | O_APPEND);
         };
-        options.on_ready = [&](const json::object& status) { send_and_close(report, {{"status", status}}); };
+        options.on_ready = [&](const json::object& status) {
+            pollfd starter{report.get(), 0, 0};
+            if (poll(&starter, 1, 0) != 0) throw std::runtime_error("the command that started the lab has gone");
+            send_and_close(report, {{"status", status}});
+        };
         serve_lab(scenario, name, std::move(options));
         _exit(0);
     } catch (const std::exception& error) {

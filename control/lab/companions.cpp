@@ -59,13 +59,16 @@ bool Companions::are_ready() {
     return all;
 }
 
-void Companions::reap() {
+std::vector<std::string> Companions::reap() {
+    std::vector<std::string> names;
     for (Companion& companion : all_) {
         const auto status = companion.ended ? std::nullopt : wait_for(companion.pid, false);
         if (!status) continue;
         companion.ended = true;
         fmt::print(stderr, "fabemu: {} has ended, with status {}\n", companion.name, *status);
+        names.push_back(companion.name);
     }
+    return names;
 }
 
 Companions::~Companions() {

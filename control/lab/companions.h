@@ -26,8 +26,8 @@ public:
     /// Does not wait. Throws std::runtime_error if one has failed.
     bool are_ready();
 
-    /// Says on standard error which have ended.
-    void reap();
+    /// Says on standard error which have ended since the last call, and returns their names.
+    std::vector<std::string> reap();
 
 private:
     struct Companion {

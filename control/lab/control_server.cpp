@@ -129,6 +129,7 @@ json::object ControlServer::status() const {
     status["part"] = is_part ? json::value(placement.parts[placement.own_part]) : nullptr;
     status["wire"] = placement.wired ? "veth" : "memory";
     status["has_begun"] = run_.has_begun();
+    status["ended"] = ended_;
     status["ports_down"] = ports_down(fabric);
     status["findings"] = to_json(run_.findings());
     return status;

@@ -23,6 +23,9 @@ public:
 
     [[nodiscard]] json::object status() const;
 
+    /// A guest, or the process of a switch.
+    void note_ended(const std::string& companion) { ended_.emplace_back(companion); }
+
     /// Answers the requests that were waiting for the fabric, and forgets closed connections.
     void tend();
 
@@ -55,6 +58,7 @@ private:
     std::vector<std::shared_ptr<ControlConnection>> awaiting_sweep_;
     std::vector<UniqueFd> ending_;
     bool told_to_end_ = false;
+    json::array ended_;
     Listener listener_;
 };
 

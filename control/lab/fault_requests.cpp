@@ -14,7 +14,9 @@ void check_reach(const FaultSpec& fault, const Fabric& fabric) {
     const auto require = [&](NodeIndex node) {
         if (!placement.is_here(node) && !placement.wired) {
             throw InputError("fault add {}: {}{}", fault.kind_name(), placement.whereabouts(fabric.graph(), node),
-                             placement.role(node) == Placement::Role::outside ? "" : "; add the fault there");
+                             placement.role(node) == Placement::Role::outside ? ""
+                             : fault.kind == Kind::degrade ? "; a part can slow only what it sends, so give a direction"
+                                                           : "; add the fault there");
         }
     };
     if (fault.is_of_adapter() || fault.kind == Kind::route || fault.kind == Kind::switch_down)

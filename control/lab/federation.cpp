@@ -8,6 +8,9 @@
 namespace fabemu {
 namespace {
 
+// One that is stopped must not keep a command from the others.
+constexpr int kSwitchPatienceMs = 10'000;
+
 class Federation {
 public:
     Federation(std::string lab, int patience_ms)
@@ -28,6 +31,10 @@ public:
         } else if (request.at("what") == "path") {
             follow_path(request, whole);
         } else if (request.at("what") != "flows") {
+            const json::array& names = request.at("names").as_array();
+            std::erase_if(switches_, [&](const std::string& name) {
+                return !names.empty() && std::find(names.begin(), names.end(), name.c_str()) == names.end();
+            });
             each_switch(request, [&](const json::object& part) {
                 for (const char* list : {"ports", "routes"}) append(whole, part, list);
             });
@@ -44,7 +51,7 @@ private:
     void each_switch(const json::object& request, const std::function<void(const json::object&)>& take) const {
         for (const std::string& name : switches_) {
             try {
-                take(LabClient(lab_, patience_ms_, name).request(request).as_object());
+                take(LabClient(lab_, std::min(patience_ms_, kSwitchPatienceMs), name).request(request).as_object());
             } catch (const LabClient::Lost& lost) {
                 fmt::print(stderr, "fabemu: warning: {}\n", lost.what());
             }
@@ -92,7 +99,8 @@ private:
         json::array& nodes = whole.at("nodes").as_array();
         while (whole.at("leaves_part") == true && std::count(nodes.begin(), nodes.end(), nodes.back()) == 1) {
             request.at("names").as_array()[0] = nodes.back();
-            const json::value rest = LabClient(lab_, patience_ms_, text_of(nodes.back())).request(request);
+            const json::value rest =
+                LabClient(lab_, std::min(patience_ms_, kSwitchPatienceMs), text_of(nodes.back())).request(request);
             for (const json::value& link : rest.at("links").as_array()) nodes.push_back(link.at("peer"));
             append(whole, rest.as_object(), "links");
             for (const char* key : {"arrives", "leaves_part"}) whole.at(key) = rest.at(key);

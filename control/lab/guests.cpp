@@ -77,7 +77,7 @@ std::map<NodeIndex, UniqueFd> start_guests(const Scenario& scenario, const fs::p
             "--mtu",         std::to_string(graph.link_at({node, 1}).mtu + kRoomForHeaders),
             "--hosts",       hosts,
             "--folder",      folder};
-        companions.start("guest " + graph[node].name, {nic.get()},
+        companions.start(guest_title(graph, node), {nic.get()},
                          [&](UniqueFd& pipe) { become_guest(command, nic.get(), pipe); });
     }
     return sockets;

@@ -8,6 +8,11 @@
 
 namespace fabemu {
 
+/// Its name among the companions.
+inline std::string guest_title(const Graph& graph, NodeIndex node) {
+    return "guest " + graph[node].name;
+}
+
 /// Boots the guests of this part, and returns the socket of each one's NIC.
 std::map<NodeIndex, UniqueFd> start_guests(const Scenario& scenario, const std::filesystem::path& lab_folder,
                                            Companions& companions);

@@ -116,9 +116,9 @@ private:
         }
         if (run_.has_begun()) start_apps();
         if (ready_ || !(run_.has_begun() || is_ready_before_time_zero())) return;
-        ready_ = true;
         allow_many_descriptors();
         if (options_.on_ready) options_.on_ready(control_.status());
+        ready_ = true;
     }
 
     /// A part that stands alone does not wait for the others. A wired lab's switch waits for the hosts to begin.
@@ -185,12 +185,20 @@ private:
             std::fprintf(stderr, "fabemu: %s\n", error.c_str());
     }
 
+    void on_companion_ended(const std::string& name) {
+        control_.note_ended(name);
+        loop_.catch_up();
+        for (const auto& guest : frame_devices_.guests) {
+            if (name == guest_title(run_.fabric().graph(), guest.first)) run_.fabric().cut({guest.first, 1});
+        }
+    }
+
     void await_signal() {
         signals_.async_wait([this](AsioError error, int signal) {
             if (error) return;
             if (signal == SIGCHLD) {
                 apps_.reap();
-                companions_.reap();
+                for (const std::string& name : companions_.reap()) on_companion_ended(name);
             } else {
                 interrupted_ = true;
             }

@@ -189,7 +189,7 @@ FABEMU_HOOK ssize_t sendto(int fd, const void* data, size_t length, int flags, c
     if (take_route_request(fd, data, length)) return static_cast<ssize_t>(length);
     SocketAddress address(to, size);
     if (is_in_fabric(address)) {
-        if (!map_destination(fd, address)) return fail(EHOSTUNREACH);
+        if (is_remote(*address.ipv4()) || !map_destination(fd, address)) return fail(EHOSTUNREACH);
     } else if (!map_local_datagram(address)) {
         return FABEMU_NEXT(sendto)(fd, data, length, flags, to, size);
     }
@@ -201,7 +201,7 @@ FABEMU_HOOK ssize_t sendmsg(int fd, const msghdr* message, int flags) {
         return static_cast<ssize_t>(message->msg_iov->iov_len);
     SocketAddress address(static_cast<const sockaddr*>(message->msg_name), message->msg_namelen);
     if (is_in_fabric(address)) {
-        if (!map_destination(fd, address)) return fail(EHOSTUNREACH);
+        if (is_remote(*address.ipv4()) || !map_destination(fd, address)) return fail(EHOSTUNREACH);
     } else if (!map_local_datagram(address)) {
         return FABEMU_NEXT(sendmsg)(fd, message, flags);
     }

@@ -179,11 +179,12 @@ void mark_external_links(Scenario& scenario) {
         if (leaves(link.a) || leaves(link.b) || is_cut(link, placement)) {
             for (const auto& [near, far] : {std::pair(link.a, link.b), std::pair(link.b, link.a)}) {
                 if (!placement.is_here(near.node) || placement.ports.contains(near)) continue;
+                const std::string& name = graph[near.node].name;
                 throw InputError(
-                    "{}: the cable between {} and {} is a real one, so its end at {} needs a port; set ports.{}.{} to "
-                    "an interface",
-                    scenario.name, graph[near.node].name, graph[far.node].name, graph[near.node].name,
-                    graph[near.node].name, graph[far.node].name);
+                    "{0}: the cable between {1} and {2} is a real one, so its end at {1} needs a port; set "
+                    "ports.{1}.{2} to an interface{3}",
+                    scenario.name, name, graph[far.node].name,
+                    graph[near.node].is_switch ? "" : ", or list " + name + " in 'outside' if it is a real host");
             }
             if (!spec.rate_is_given) spec.speed = LinkSpeed::at(Rate::from_gbps(kDefaultExternalGbps));
             if (spec.os_delay == Time::zero()) spec.os_delay = kDefaultOsDelay;

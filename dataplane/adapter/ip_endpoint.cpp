@@ -37,6 +37,9 @@ std::optional<Drop> IpEndpoint::receive(const wire::IpPacket& packet, Lid from) 
         sender_.send(reply, from);
         return std::nullopt;
     }
+    if (const ByteView error = wire::emit_icmp_error(packet, wire::IcmpError::unreachable, station_, room);
+        !error.empty())
+        sender_.send(error, from);
     return Drop::unknown_protocol;
 }
 

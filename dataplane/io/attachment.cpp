@@ -1,13 +1,23 @@
 // One turn of a device.
 #include "dataplane/io/attachment.h"
 
+#include <utility>
+
 #include "dataplane/io/link_session.h"
 
 namespace fabemu {
+namespace {
+
+constexpr auto kLongTurn = 250us;
+
+}  // namespace
 
 // Frames come before timers, so that a process that has itself been stopped does not take its peer for dead.
 bool Attachment::poll(WallClock::time_point wall) {
-    if (wants_frames()) device_.receive(arrivals_);
+    // One burst keeps frames in the cache. After a long turn of the loop that would leave the ring to fill.
+    const size_t most = wall - std::exchange(last_poll_, wall) > kLongTurn ? device_.ring_size() : kBurst;
+    for (size_t asked = 0; asked < most && arrivals_.size() == asked && wants_frames(); asked += kBurst)
+        device_.receive(arrivals_);
     const bool received = !arrivals_.empty();
     for (RawFrame& frame : arrivals_) {
         const bool fits = frame.size <= kLargestDeviceMtu + wire::kEthernetSize + wire::kVlanSize;

@@ -53,6 +53,7 @@ private:
     FrameQueue out_;
     std::vector<RawFrame> arrivals_;
     WallClock::time_point next_tick_;
+    WallClock::time_point last_poll_;
     WallClock::time_point alarm_ = WallClock::time_point::max();
 };
 

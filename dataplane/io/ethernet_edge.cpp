@@ -1,6 +1,8 @@
 // A port answers for every fabric address but its peer's own, so a host needs no route beyond its subnet.
 #include "dataplane/io/ethernet_edge.h"
 
+#include <utility>
+
 #include "dataplane/flow/ip_packets.h"
 #include "dataplane/io/frame_codec.h"
 
@@ -9,6 +11,7 @@ namespace {
 
 constexpr size_t kMostUnaddressed = 256;
 constexpr auto kNeighbourPatience = 1s;
+constexpr unsigned kSilentIntervals = 3;
 
 bool is_of_an_adapter(const Mac& mac) {
     return std::equal(mac.begin(), mac.begin() + 3, make_mac(false, 0).begin());
@@ -36,6 +39,7 @@ PacketPtr EthernetEdge::receive(const wire::EthernetHeader& ethernet, RawFrame f
         if (!message->is_answer) answer(*message, ethernet.fields);
         return nullptr;
     }
+    unanswered_ = 0;
     PacketPtr packet = parse(ethernet, std::move(frame));
     if (packet && peer_mac_ != ethernet.macs.source && station_of(packet->headers.grh->source) == stations_.peer)
         learn(ethernet.macs.source);
@@ -92,10 +96,13 @@ void EthernetEdge::learn(const Mac& mac) {
     }
 }
 
-void EthernetEdge::send(Packet& packet) {
+std::optional<RawFrame> EthernetEdge::frame_for(Packet& packet) {
     const wire::Headers& headers = packet.headers;
     // A frame has no FCS here, so only an ICRC can show the receiver that it is corrupted.
-    if (packet.corrupted && headers.content == wire::Content::ordinary_ip) return counted_.count_drop(Drop::bad_crc);
+    if (packet.corrupted && headers.content == wire::Content::ordinary_ip) {
+        counted_.count_drop(Drop::bad_crc);
+        return std::nullopt;
+    }
     wire::MacPair macs = macs_on(from_, headers);
     const bool for_peer = stations_.learns_peer && !is_group(macs.destination);
     if (for_peer && peer_mac_) macs.destination = *peer_mac_;
@@ -107,18 +114,25 @@ void EthernetEdge::send(Packet& packet) {
     } else {
         frame = out_.make([&](ByteSpan room) { return emit_packet(packet, macs, room); });
     }
-    if (!for_peer || peer_mac_) return out_.push(std::move(frame));
+    has_sent_ = for_peer;
+    if (!for_peer || peer_mac_) return frame;
 
-    if (unaddressed_.size() == kMostUnaddressed) return counted_.count_drop(Drop::no_neighbour);
+    if (unaddressed_.size() == kMostUnaddressed) {
+        counted_.count_drop(Drop::no_neighbour);
+        return std::nullopt;
+    }
     if (unaddressed_.empty()) {
         waiting_since_ = WallClock::now();
         tag_ = headers.ethernet;
         ask_for_peer();
     }
     unaddressed_.push_back(std::move(frame));
+    return std::nullopt;
 }
 
 void EthernetEdge::tend(WallClock::time_point wall) {
+    // A host that takes frames and says nothing may have another MAC by now.
+    if (std::exchange(has_sent_, false) && ++unanswered_ % kSilentIntervals == 0) ask_for_peer();
     if (unaddressed_.empty()) return;
     if (wall - waiting_since_ < kNeighbourPatience) return ask_for_peer();
     for (; !unaddressed_.empty(); unaddressed_.pop_front()) counted_.count_drop(Drop::no_neighbour);

@@ -24,8 +24,8 @@ public:
     /// Null for a frame that ends here, as ARP does, or is dropped.
     PacketPtr receive(const wire::EthernetHeader& ethernet, RawFrame frame);
 
-    /// May take the packet's buffer.
-    void send(Packet& packet);
+    /// The frame to send, unless it is dropped or must wait for the peer's MAC. It may take the packet's buffer.
+    std::optional<RawFrame> frame_for(Packet& packet);
 
     /// Asks again for the peer's MAC, and gives up on what has waited too long for it.
     void tend(WallClock::time_point wall);
@@ -47,6 +47,8 @@ private:
     std::deque<RawFrame> unaddressed_;
     wire::EthernetFields tag_;  // of what waits
     WallClock::time_point waiting_since_;
+    bool has_sent_ = false;    // since the last `tend`
+    unsigned unanswered_ = 0;  // such intervals since the peer was heard
 };
 
 }  // namespace fabemu

@@ -18,7 +18,9 @@ public:
     EthernetLink(const Ends& ends, const EthernetEdge::Stations& stations);
 
 private:
-    void send(PacketPtr packet) override { edge_.send(*packet); }
+    void send(PacketPtr packet) override {
+        if (auto frame = edge_.frame_for(*packet)) send_plain(std::move(*frame));
+    }
     void send(const wire::Pause& frame) override;
     void on_other_frame(const wire::EthernetHeader& header, RawFrame frame, WallClock::time_point wall) override;
     void on_tick(WallClock::time_point wall) override;

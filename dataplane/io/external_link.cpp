@@ -11,6 +11,11 @@ using Kind = wire::LinkHeader::Kind;
 // So many fit the least MTU of any link.
 constexpr size_t kFactsOfFrame = 8;
 
+bool is_of_fabric(const Mac& mac) {
+    const Mac first = make_mac(false, 0);
+    return mac[0] == first[0] && mac[1] == first[1];
+}
+
 // Digests differ for a moment whenever a fact is on its way.
 constexpr unsigned kMostDisagreements = 5;
 
@@ -58,7 +63,7 @@ void ExternalLink::follow_state() {
         if (session_) owner_.tell_all_facts(*this);
     } else {
         for (const Numbered& waiting : numbered_) {
-            if (waiting.kind == Kind::packet) port().count_drop(Drop::link_down);
+            if (waiting.kind.value_or(Kind::packet) == Kind::packet) port().count_drop(Drop::link_down);
         }
         numbered_.clear();
         untold_.clear();
@@ -70,6 +75,16 @@ void ExternalLink::follow_state() {
 
 void ExternalLink::tell(const wire::Fact& fact) {
     if (session_ && port().is_up()) untold_.push_back(fact);
+}
+
+void ExternalLink::send_plain(RawFrame frame) {
+    session_ ? numbered_.push_back({std::nullopt, 0, std::move(frame)}) : out().push(std::move(frame));
+}
+
+// The longer a backlog is, the more slowly it grows. What waits for the window has left the port's own queues, where a
+// pause would have held it, so that must stay within the peer's headroom.
+Time ExternalLink::backpressure() const {
+    return 2us * static_cast<int64_t>(out().refused() + 10 * beyond_window_);
 }
 
 ByteSpan ExternalLink::last_waiting(Kind kind) const {
@@ -106,16 +121,20 @@ void ExternalLink::before_flush() {
     untold_.clear();
     for (; !numbered_.empty() && session_->may_send(); numbered_.pop_front()) {
         Numbered& next = numbered_.front();
-        wire::emit(session_->next_header(next.kind, next.length), macs_, next.frame.bytes());
+        next.kind ? wire::emit(session_->next_header(*next.kind, next.length), macs_, next.frame.bytes())
+                  : session_->count_plain_sent();
         out().push(std::move(next.frame));
     }
+    beyond_window_ = numbered_.size();
     if (session_->owes_hello()) send_hello();
 }
 
 void ExternalLink::on_frame(const wire::EthernetHeader& header, RawFrame frame, WallClock::time_point wall) {
     if (!has_carrier_) check_carrier();
     if (header.type != wire::kTypeLinkFrame) {
-        if (session_ && !is_group(header.macs.destination)) session_->note_life(wall);
+        const bool is_counted =
+            session_ && port().is_up() && header.type != wire::kTypeMacControl && is_of_fabric(header.macs.source);
+        if (is_counted) session_->count_plain_received(wall);
         if (port().is_up()) return on_other_frame(header, std::move(frame), wall);
         if (!is_group(header.macs.destination)) port().count_drop(Drop::link_down);
         return;

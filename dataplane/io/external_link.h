@@ -57,6 +57,9 @@ protected:
         numbered_.push_back({kind, length, std::move(frame)});
     }
 
+    /// Queues an Ethernet frame: for the window, if the peer is ours.
+    void send_plain(RawFrame frame);
+
     /// The body of the last frame that waits for the window, if that is of this kind.
     [[nodiscard]] ByteSpan last_waiting(wire::LinkHeader::Kind kind) const;
 
@@ -68,10 +71,8 @@ protected:
     void on_tick(WallClock::time_point wall) override;
 
 private:
-    static constexpr Time kWaitForEachRefused = 2us;
-
     struct Numbered {
-        wire::LinkHeader::Kind kind;
+        std::optional<wire::LinkHeader::Kind> kind;  ///< empty for a plain frame
         uint16_t length;
         RawFrame frame;
     };
@@ -84,9 +85,7 @@ private:
     virtual void on_peer_missed_frames() {}
     virtual void on_down() {}
 
-    [[nodiscard]] Time backpressure() const final {
-        return kWaitForEachRefused * static_cast<int64_t>(out().refused());
-    }
+    [[nodiscard]] Time backpressure() const final;
     void on_frame(const wire::EthernetHeader& header, RawFrame frame, WallClock::time_point wall) final;
     void on_hello(const wire::LinkFrame& frame, WallClock::time_point wall);
     void on_numbered(const wire::LinkFrame& parsed, RawFrame frame, WallClock::time_point wall);
@@ -103,6 +102,7 @@ private:
     bool held_ = false;
     unsigned disagreements_ = 0;  // hellos in a row with another digest
     std::deque<Numbered> numbered_;
+    size_t beyond_window_ = 0;  // of those, at the last flush
     std::vector<wire::Fact> untold_;
 };
 

@@ -14,7 +14,7 @@ public:
           adapter_(adapter),
           edge_(out(), *adapter.port().peer(), adapter.port(), stations),
           proxy_(adapter, [this](Packet& packet) {
-              edge_.send(packet);
+              if (auto frame = edge_.frame_for(packet)) out().push(std::move(*frame));
               if (out().size() >= kMostWaiting) adapter_.set_stack_full(true);
           }) {}
 

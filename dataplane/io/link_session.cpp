@@ -6,16 +6,15 @@
 namespace fabemu {
 namespace {
 
-// Hellos are outside the window.
-constexpr uint32_t kRoomForHellos = 64;
-constexpr uint32_t kLargestWindow = 8192;
+// The rest is for hellos and pause frames, which are outside the window.
+uint16_t window_for(uint32_t ring_size) {
+    return static_cast<uint16_t>(std::clamp<uint32_t>(ring_size, 64, 8192) / 4 * 3);
+}
 
 }  // namespace
 
 LinkSession::LinkSession(const wire::EndIdentity& own, const wire::EndIdentity& peer, uint32_t ring_size)
-    : own_(own),
-      peer_(peer),
-      own_window_(static_cast<uint16_t>(std::clamp(ring_size, 2 * kRoomForHellos, kLargestWindow) - kRoomForHellos)) {}
+    : own_(own), peer_(peer), own_window_(window_for(ring_size)) {}
 
 void LinkSession::restart(bool held) {
     session_ = held ? 0 : static_cast<uint32_t>(random_());  // which is never 0

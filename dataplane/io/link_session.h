@@ -32,6 +32,13 @@ public:
     [[nodiscard]] bool may_send() const { return up_ && next_ - peer_has_ < peer_window_; }
     [[nodiscard]] wire::LinkHeader next_header(wire::LinkHeader::Kind kind, uint16_t length);
 
+    // A plain Ethernet frame takes a number too, although it does not carry it.
+    void count_plain_sent() { ++next_; }
+    void count_plain_received(WallClock::time_point wall) {
+        ++expected_;
+        last_heard_ = wall;
+    }
+
     struct News {
         uint32_t lost = 0;         ///< frames that never came
         bool peer_missed = false;  ///< some of ours did not arrive
@@ -44,8 +51,6 @@ public:
     uint32_t on_frame(const wire::LinkHeader& header, WallClock::time_point wall);
     void on_damaged_frame(const wire::LinkHeader& header);
 
-    /// Hellos may be far behind the data in a busy peer's ring.
-    void note_life(WallClock::time_point wall) { last_heard_ = wall; }
     [[nodiscard]] bool peer_is_silent(WallClock::time_point wall) const { return wall - last_heard_ > kDeadInterval; }
 
     /// Who answers, if that is not whom the topology puts there.

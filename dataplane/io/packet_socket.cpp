@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -68,14 +69,26 @@ PacketSocket::PacketSocket(std::string interface, int socket)
     }
     try {
         prepare();
+        if (socket < 0) claim();
     } catch (...) {
+        close(claim_);
         close(socket_);
         throw;
     }
 }
 
 PacketSocket::~PacketSocket() {
+    close(claim_);
     close(socket_);
+}
+
+// An abstract socket's name belongs to the network namespace, as the interface does, and is free when its owner dies.
+void PacketSocket::claim() {
+    sockaddr_un name{AF_UNIX};
+    ("fabemu-port-" + interface_).copy(&name.sun_path[1], sizeof name.sun_path - 1);
+    claim_ = ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (bind(claim_, reinterpret_cast<sockaddr*>(&name), sizeof name) != 0 && errno == EADDRINUSE)
+        throw std::runtime_error("another lab is using it");
 }
 
 // Promiscuous by membership, which ends with the socket however the process does, and leaves the interface as it was.

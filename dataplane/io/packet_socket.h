@@ -30,10 +30,12 @@ public:
 
 private:
     void prepare() const;
+    void claim();
     [[nodiscard]] int flags() const;
 
     std::string interface_;
     int socket_;
+    int claim_ = -1;
 };
 
 }  // namespace fabemu

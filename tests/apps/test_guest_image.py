@@ -203,7 +203,7 @@ def test_killing_the_client_ends_the_program_and_its_children(guest):
 
 def test_the_program_has_the_callers_environment(guest):
     environment = {"PATH": "/usr/bin", "ODD": "a=b\nc", "FABEMU_LAB": "x", "LD_PRELOAD": "libm.so.6"}
-    assert guest("env", env=environment) == "PATH=/usr/bin\nODD=a=b\nc\n"
+    assert guest("env", env=environment) == "PATH=/usr/bin\nODD=a=b\nc\nTMPDIR=/var/tmp\n"
 
 
 def test_files_are_the_machines_and_stay_fresh(guest, tmp_path):

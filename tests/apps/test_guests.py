@@ -142,5 +142,14 @@ def test_a_guest_on_a_wired_lab_goes_with_a_crash(fabemu):
     until(lambda: not any(map(is_alive, family)), "all have gone")
 
 
+def test_a_guest_that_ends_takes_its_link_down(fabemu):
+    fabemu("up", "star:hosts=2", "--mode", "roce", "--guest", "h0")
+    fabemu.on("h1", "iperf3", "-s", "-1")
+    assert "receiver" in fabemu.finish(fabemu.on("h0", "iperf3", "-c", "h1", "-n", "100K")).stdout
+    fabemu.on("h0", "sh", "-c", "echo o >/proc/sysrq-trigger")
+    until(lambda: fabemu.status()["ended"] == ["guest h0"], "the lab knows")
+    assert fabemu.json("show", "ports", "h0")["ports"][0]["state"] == "Down"
+
+
 def test_a_guest_needs_roce(fabemu):
     assert "needs --mode roce" in fabemu("up", "star:hosts=2", "--guest", "h0", status=2).stderr

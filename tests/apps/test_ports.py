@@ -123,6 +123,21 @@ def test_the_machine_s_own_services_are_not_reached_from_the_fabric(fabemu, netw
     assert "Connection refused" in hosts[0]("iperf3", "-c", "198.18.0.3", "-n", "1K", status=1)
 
 
+def test_what_does_not_cross_to_or_from_an_emulated_host_fails(fabemu, hosts):
+    up(fabemu)
+    assert "unreachable" in hosts[0]("iperf3", "-c", "fdfa:b000::3", status=1)
+    assert " 0 received" in fabemu.finish(fabemu.on("e", "ping", "-c", "1", "-W", "1", "a"), status=1).stdout
+
+
+def test_a_host_s_new_mac_is_found(fabemu, hosts):
+    a, b = hosts
+    up(fabemu)
+    a("ping", "-c", "1", "-W", "60", "198.18.0.2")
+    b("sysctl", "net.ipv6.conf.all.disable_ipv6=1")
+    b("ip", "link", "set", "eth0", "address", "02:00:00:00:00:bb")
+    a("ping", "-c", "1", "-i", "0.2", "-w", "60", "198.18.0.2")
+
+
 def test_foreign_frames_keep_their_bytes(fabemu, hosts):
     a, b = hosts
     up(fabemu)
@@ -247,6 +262,8 @@ def test_a_port_that_cannot_be_used_is_an_error_at_start(fabemu, network, hosts)
     network("ip", "link", "set", "pa", "down")
     assert "run 'ip link set pa up'" in refusal("pa")
     fabemu("up", "lab.yaml", "--set", "ports.s0.a=small", "--set", "link.mtu=1024")
+    assert "another lab is using it" in fabemu("up", "lab.yaml", "--lab", "second", "--set", "link.mtu=1024",
+                                               "--set", "ports.s0.a=small", status=2).stderr
 
 
 def test_an_interface_needs_the_right_to_use_it(fabemu):

@@ -79,6 +79,30 @@ def test_an_incast_loses_nothing_and_its_flow_control_is_on_the_veth(fabemu, mod
         assert len({data[28:32] for (data,) in tshark(capture, "eth.type == 0x88b5", "data.data")}) > 1
 
 
+def test_an_incast_of_real_programs_loses_nothing_at_the_defaults(lab):
+    programs = [lab.on(host, "ib_write_bw", "-p", f"1800{n}", "-n", "150", "-u", "22", *peer)
+                for n in (1, 2, 3) for host, peer in (("h0", []), (f"h{n}", ["h0"]))]
+    for program in programs:
+        lab.finish(program)
+    assert drops_of(lab.json("show", "counters")) == {}
+
+
+def test_a_stopped_switch_keeps_no_command_from_the_others(fabemu):
+    fabemu("up", FABRIC, "--wire", "veth")
+    pid = fabemu.status()["switch_pids"]["spine0"]
+    os.kill(pid, signal.SIGSTOP)
+    assert fabemu("show", "ports", "h0", "leaf0").stderr == ""
+    os.kill(pid, signal.SIGCONT)
+
+
+def test_an_interrupted_up_leaves_no_lab(fabemu):
+    starter = fabemu.start("up", "fat-tree:k=4", "--wire", "veth")
+    folder = fabemu.folder / "labs" / "default"
+    until(folder.exists, "the lab is starting")
+    starter.kill()
+    until(lambda: not folder.exists(), "it has gone")
+
+
 def test_show_is_that_of_a_lab_in_one_process(fabemu, mode):
     def views(*wiring):
         fabemu("up", FABRIC, "--mode", mode, "--set", "link.rate=1Gbps", *wiring)
@@ -127,6 +151,7 @@ def test_a_switch_that_dies_is_routed_round(lab):
     for ends in (["h3", "h0"], ["h0", "h3"]):
         until(lambda: '"arrives": true' in lab("show", "path", *ends, "--json", status=None).stdout, "the route moves")
     assert lab.transfer("write", b"still there") == b"still there"
+    assert lab.status()["ended"] == [f"switch {spine}"]
     assert f"switch {spine} of lab 'default' has gone" in lab("show", "ports").stderr
 
 

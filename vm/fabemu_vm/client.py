@@ -21,8 +21,11 @@ def callers_environment() -> dict[bytes, bytes]:
     # Not os.environ, to which Python may have added a locale.
     with open("/proc/self/environ", "rb") as file:
         entries = [entry.partition(b"=") for entry in file.read().split(b"\0")]
-    return {name: value for name, _, value in entries
-            if name and name != b"LD_PRELOAD" and not name.startswith(b"FABEMU_")}
+    passed = {name: value for name, _, value in entries
+              if name and name != b"LD_PRELOAD" and not name.startswith(b"FABEMU_")}
+    # The shared /tmp cannot resize a file that has been unlinked, which is how programs keep temporary ones.
+    passed.setdefault(b"TMPDIR", b"/var/tmp")
+    return passed
 
 
 def terminal_size() -> bytes:
@@ -50,7 +53,7 @@ def connect(folder: str) -> socket.socket:
     try:
         connection.connect(frames.socket_address(os.open(folder, os.O_PATH | os.O_DIRECTORY)))
     except OSError as error:
-        raise Failure(f"no guest is ready in {folder} ({error.strerror}): start one with 'guest run'")
+        raise Failure(f"no guest is ready in {folder} ({error.strerror}): it has ended, or was never started")
     return connection
 
 

@@ -145,6 +145,16 @@ TEST_F(Parts, InfinibandOverrunsNoRingWhileItsReceiverIsStopped) {
     EXPECT_THAT(port("s0", "h0").counters().drops, testing::IsEmpty());
 }
 
+TEST_F(Parts, RoceOverrunsNoRingWhileItsReceiverIsStopped) {
+    start("star:hosts=2", {"mode=roce", "traffic=[{from: h0, to: h1, transport: ud, size: 20MB}]"});
+    parts[1]->stopped = true;
+    hosts().begin();
+    run_for(1s);
+    parts[1]->stopped = false;
+    EXPECT_TRUE(run_until([&] { return hosts().flows().front().delivered() == 20'000'000; }));
+    EXPECT_THAT(port("s0", "h0").counters().drops, testing::IsEmpty());
+}
+
 TEST_F(Parts, CreditsComeBackAfterTheCableHasLostFrames) {
     start("star:hosts=2", {"traffic=[{from: h0, to: h1, size: 4MB}]", "ib.vl_buffer=16KiB"});
     uint64_t seen = 0;
