@@ -67,24 +67,26 @@ def test_a_storm_on_their_path_stops_the_guests_until_it_is_cleared(lab):
     def paused_us():
         return lab.counters()["s0", 3]["rx_prio0_pause_duration"]
 
-    def stream(client, server, *options):
-        return [lab.on(host, "ib_write_bw", "-F", "-u", "20", *options, *peer)
+    def stream(client, server):
+        return [lab.on(host, "ib_write_bw", "-F", "-u", "20", "--run_infinitely", *peer)
                 for host, peer in ((server, []), (client, [server]))]
 
     start = delivered()
-    guests = stream("g0", "g1", "-n", "600", "-t", "8")
+    guests = stream("g0", "g1")
     until(lambda: delivered() > start + 1e6, "the guests are under way")
     lab("fault", "add", "stall", "host=sink", "name=storm")
-    stream("e0", "sink", "--run_infinitely")
+    stream("e0", "sink")
     until(lambda: any(finding["kind"] == "pause-storm" and "g0" in finding["nodes"]
                       for finding in lab.status()["findings"]), "the storm reaches g0")
-    stopped_at, since = delivered(), paused_us()
-    until(lambda: paused_us() > since + 2e6, "two seconds of storm have passed")
-    assert delivered() == stopped_at < start + 600 * 65536
+    since = paused_us()
+    until(lambda: paused_us() > since + 5e5, "what was on its way has arrived")
+    stopped_at = delivered()
+    until(lambda: paused_us() > since + 25e5, "two more seconds of storm have passed")
+    assert delivered() == stopped_at
 
     lab("fault", "rm", "storm")
-    assert re.search(r"^ 65536\s+600\s+\d", [lab.finish(program) for program in guests][1].stdout, re.MULTILINE)
-    assert delivered() >= start + 600 * 65536
+    until(lambda: delivered() > stopped_at + 20e6, "more has arrived than their send queue holds")
+    assert [program.poll() for program in guests] == [None, None]
 
 
 @pytest.mark.parametrize("loss", [False, True], ids=["clean", "lossy"])
