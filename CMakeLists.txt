@@ -101,6 +101,14 @@ target_compile_definitions(fabemu_lab PRIVATE FABEMU_PRELOAD_DIR="${FABEMU_PRELO
                                               FABEMU_VM_DIR="${FABEMU_VM_DIR}")
 fabemu_library(control/cli PUBLIC fabemu_lab)
 
+if(FABEMU_SANITIZE)
+  # Compiled many files at a time, these take a third as long. So no two of a folder's files may share a private name.
+  foreach(name engine flow adapter switch topology sm workload scenario insight run host)
+    set_target_properties(fabemu_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+    target_compile_options(fabemu_${name} PRIVATE -Wno-subobject-linkage)
+  endforeach()
+endif()
+
 add_executable(fabemu control/cli/main.cpp)
 target_link_libraries(fabemu PRIVATE fabemu_cli CLI11::CLI11)
 target_compile_definitions(fabemu PRIVATE FABEMU_VERSION="${PROJECT_VERSION}")

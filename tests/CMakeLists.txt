@@ -4,9 +4,7 @@ pkg_check_modules(IBMAD REQUIRED IMPORTED_TARGET libibmad)
 include(GoogleTest)
 
 # Optimising the tests themselves would double the time of a build and gain nothing.
-if(NOT FABEMU_SANITIZE)
-  add_compile_options(-O1)
-endif()
+add_compile_options(-O0)
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS support/*.cpp dataplane/*.cpp control/*.cpp)
 add_executable(unit_tests ${unit_sources})
@@ -16,6 +14,8 @@ target_compile_definitions(unit_tests PRIVATE FABEMU_SHIPPED="${PROJECT_SOURCE_D
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS unit TIMEOUT 300)
 
 if(FABEMU_SANITIZE)
+  # Only here, since clang-tidy reads the other build's commands, and cannot read GCC's precompiled headers.
+  target_precompile_headers(unit_tests PRIVATE <gmock/gmock.h> <boost/json/value.hpp> <filesystem>)
   return()
 endif()
 
