@@ -34,8 +34,10 @@ def drops_of(counters):
 
 
 def is_alive(pid):
+    """A process holds its files until its last thread has gone, and the state is only that of the first."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return fields[0] != "Z" or int(fields[17]) > 1
     except OSError:
         return False
 
@@ -122,7 +124,7 @@ class Fabemu:
 
     def clean_up(self):
         self.end_children()
-        for lab in self.json("ls")["labs"]:
+        for lab in self.json("ls", status=None)["labs"]:
             self("down", "--lab", lab["name"])
 
 
