@@ -8,7 +8,7 @@
 namespace fabemu {
 namespace {
 
-constexpr auto kLongTurn = 250us;
+constexpr auto kLongTurn = 1ms;
 
 }  // namespace
 
