@@ -76,10 +76,11 @@ if(CMAKE_BUILD_TYPE STREQUAL Release)
 endif()
 fabemu_library(control/topology PUBLIC fabemu_engine fmt::fmt)
 fabemu_library(control/routing PUBLIC fabemu_topology)
+fabemu_library(control/planner PUBLIC fabemu_topology)
 fabemu_library(control/sm PUBLIC fabemu_routing fabemu_adapter fabemu_switch)
 fabemu_library(control/workload PUBLIC fabemu_topology fabemu_adapter)
 fabemu_library(control/scenario PUBLIC fabemu_sm fabemu_workload PRIVATE fabemu_io yaml-cpp)
-fabemu_library(control/insight PUBLIC fabemu_scenario Boost::json)
+fabemu_library(control/insight PUBLIC fabemu_scenario fabemu_planner Boost::json)
 fabemu_library(control/run PUBLIC fabemu_insight fabemu_io)
 
 # The preload library goes into other people's programs, so it links to nothing but libc. It defines the functions that
@@ -103,7 +104,7 @@ fabemu_library(control/cli PUBLIC fabemu_lab)
 
 if(FABEMU_SANITIZE)
   # Compiled many files at a time, these take a third as long. So no two of a folder's files may share a private name.
-  foreach(name engine flow adapter switch topology sm workload scenario insight run host)
+  foreach(name engine flow adapter switch topology routing planner sm workload scenario insight run host)
     set_target_properties(fabemu_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
     target_compile_options(fabemu_${name} PRIVATE -Wno-subobject-linkage)
   endforeach()

@@ -15,13 +15,18 @@
 namespace fabemu::abi {
 
 /// Changes with any of the structures in control/abi.
-constexpr uint32_t kVersion = 2;
+constexpr uint32_t kVersion = 3;
 
 enum class RequestKind : uint32_t {
-    open,     ///< an OpenRequest, with the process's mem and maps files; answered with the shared file
-    command,  ///< the bytes that were written to the device, and the descriptor that they name, if any
-    wake,     ///< a doorbell was rung while the lab slept; not answered
-    open_cm,  ///< an OpenRequest for rdma_cm; answered with the channel's number
+    open,       ///< an OpenRequest, with the process's mem and maps files; answered with the shared file
+    command,    ///< the bytes that were written to the device, and the descriptor that they name, if any
+    wake,       ///< a doorbell was rung while the lab slept; not answered
+    open_cm,    ///< an OpenRequest for rdma_cm; answered with the channel's number
+    open_umad,  ///< an OpenRequest, as are the next two
+    open_issm,
+    refresh_counters,
+    register_agent,  ///< this and the next are for umad, and bring a socket for the answer
+    unregister_agent,
 };
 
 struct OpenRequest {

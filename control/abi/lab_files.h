@@ -17,6 +17,7 @@ constexpr const char* kHostsFolder = "hosts";
 
 constexpr unsigned kUverbsMajor = 231;
 constexpr unsigned kUverbsFirstMinor = 192;
+constexpr unsigned kIssmFirstMinor = 64;  ///< with the same major, as umad has from 0
 constexpr unsigned kMiscMajor = 10;
 constexpr unsigned kRdmaCmMinor = 121;
 

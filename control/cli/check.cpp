@@ -6,6 +6,7 @@
 #include "control/cli/spec_arguments.h"
 #include "control/cli/text.h"
 #include "control/insight/design_checks.h"
+#include "control/lab/installation.h"
 
 namespace fabemu::cli {
 namespace {
@@ -13,13 +14,17 @@ namespace {
 class Check final : public Command {
     void declare(Arguments& arguments) override {
         spec_.declare(arguments);
+        arguments.optional("--against", "PLAN", plan_, "Another SPEC, whose cables this one should have");
         arguments.json(json_);
     }
 
     int run() override {
         const Scenario scenario = spec_.load();
         const Graph& graph = scenario.graph;
-        const DesignReport design = check_design(scenario);
+        DesignReport design = check_design(scenario);
+        const std::vector<Finding> miscabled =
+            plan_.empty() ? std::vector<Finding>() : check_cabling(graph, load_plan().graph);
+        design.findings.insert(design.findings.end(), miscabled.begin(), miscabled.end());
         size_t cabled = 0;
         std::set<Guid> cards;
         for (const NodeIndex adapter : graph.adapters()) {
@@ -32,6 +37,7 @@ class Check final : public Command {
                             {"hosts", graph.hosts().size()},  {"adapters", cards.size()},
                             {"adapter_ports", cabled},        {"links", graph.links().size()},
                             {"flows", scenario.flows.size()}, {"routing", to_json(design.routing)}};
+        report["deadlock_free"] = design.deadlock_free ? json::value(*design.deadlock_free) : nullptr;
         report["findings"] = to_json(design.findings);
         if (json_) {
             fmt::print("{}", pretty(report));
@@ -40,11 +46,25 @@ class Check final : public Command {
         fmt::print("{}: {}, {} with {}, {}, {}\n", scenario.name, counted(report["switches"], "switch", "switches"),
                    counted(report["hosts"], "host", "hosts"), counted(report["adapters"], "adapter", "adapters"),
                    counted(report["links"], "link", "links"), counted(report["flows"], "flow", "flows"));
-        if (design.routing) fmt::print("Routing: {}\n", cell(report["routing"]));
-        fmt::print("{}", design.findings.empty() ? "No findings.\n" : findings_text(report["findings"], "Finding, "));
+        if (design.routing) {
+            fmt::print(
+                "Routing: {}{}\n", cell(report["routing"]),
+                design.deadlock_free == true ? ", free of deadlock: its channel dependencies have no cycle" : "");
+        }
+        if (!plan_.empty() && miscabled.empty()) fmt::print("Every cable is where {} has it.\n", plan_);
+        const size_t shown = plan_.empty() ? kFindingsOfKind : SIZE_MAX;
+        fmt::print("{}",
+                   design.findings.empty() ? "No findings.\n" : findings_text(report["findings"], "Finding, ", shown));
         return 0;
     }
 
+    [[nodiscard]] Scenario load_plan() const {
+        Scenario plan = load_scenario(plan_, {}, shipped_scenarios());
+        for (const std::string& warning : plan.warnings) fmt::print(stderr, "fabemu: warning: {}\n", warning);
+        return plan;
+    }
+
+    std::string plan_;
     SpecArguments spec_;
     bool json_ = false;
 };

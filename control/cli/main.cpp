@@ -31,7 +31,7 @@ constexpr std::array<Entry, 15> kCommands{{
     {"check", "Validate, count and analyse, without traffic", check_command},
     {"export", "Write a topology as YAML, or for ibnetdiscover, Slurm or Graphviz", export_command},
     {"ls", "List the running labs", ls_command},
-    {"show", "Show a lab's ports, routes, counters or flows, or the path between two hosts", show_command},
+    {"show", "Show a lab's health, ports, routes, counters, partitions or flows, or a path", show_command},
     {"fault", "Add, list or remove faults on a running lab", fault_command},
     {"capture", "Write what crosses a link to a file or pipe, for Wireshark", capture_command},
     {"sweep", "Have the subnet manager discover and program a lab again", sweep_command},

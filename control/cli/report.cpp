@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "control/cli/health_text.h"
 #include "control/cli/text.h"
 
 namespace fabemu::cli {
@@ -53,6 +54,7 @@ std::string report_text(const std::string& scenario, const json::object& result)
     json::array faults;
     for (const auto& fault : result.at("faults").as_object()) faults.push_back(fault.value());
     if (!faults.empty()) section(faults_text(faults));
+    text += takeovers_text(result.at("managers"));
     if (const json::array& apps = result.at("apps").as_array(); !apps.empty()) section(apps_text(apps));
 
     const json::value& totals = result.at("totals");

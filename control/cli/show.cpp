@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "control/cli/command.h"
+#include "control/cli/health_text.h"
 #include "control/cli/text.h"
 #include "control/lab/federation.h"
 #include "control/lab/lab_folder.h"
@@ -85,7 +86,8 @@ std::string counters_text(const json::value& view) {
 }
 
 std::string routes_text(const json::value& view) {
-    if (!is_roce(view) && view.at("has_manager") == false) return "No routes: this lab has no subnet manager.\n";
+    if (!is_roce(view) && view.at("has_manager") == false && view.at("routes").as_array().empty())
+        return "No routes: this lab has no subnet manager.\n";
     Table table({"SWITCH", address_heading(view), "DESTINATION", ">PORT", "NEXT"});
     for (const json::value& route : view.at("routes").as_array()) {
         table.add({cell(route.at("switch")), address_of(view, route), cell(route.at("destination")),
@@ -122,21 +124,35 @@ std::string all_flows_text(const json::value& view) {
     return flows.empty() ? "This lab has no built-in traffic.\n" : flows_text(flows, flows.size());
 }
 
+std::string partitions_text(const json::value& view) {
+    Table table({"NODE", ">INDEX", "P_KEY", "PARTITION", "MEMBER", ">SL", ">PORT'S VIOLATIONS"});
+    for (const json::value& key : view.at("keys").as_array()) {
+        std::vector<std::string> row;
+        for (const char* column : {"node", "index", "pkey", "partition", "member", "sl", "port_violations"})
+            row.push_back(cell(key.at(column)));
+        table.add(std::move(row));
+    }
+    return table.text();
+}
+
 struct View {
     const char* name;
     std::string (*text)(const json::value&);
 };
 
-constexpr std::array<View, 5> kViews{{{"ports", ports_text},
+constexpr std::array<View, 7> kViews{{{"ports", ports_text},
                                       {"counters", counters_text},
                                       {"routes", routes_text},
                                       {"path", path_text},
-                                      {"flows", all_flows_text}}};
+                                      {"flows", all_flows_text},
+                                      {"partitions", partitions_text},
+                                      {"health", health_text}}};
 
 class Show final : public Command {
     void declare(Arguments& arguments) override {
         arguments.required("WHAT", what_,
-                           "ports [NODE...], counters [NODE...], routes [SWITCH...], path FROM TO, or flows");
+                           "ports [NODE...], counters [NODE...], routes [SWITCH...], partitions [NODE...], path FROM "
+                           "TO, flows, or health");
         arguments.repeated("NAMES", "", names_, "Hosts or switches; by default all");
         arguments.lab(lab_);
         arguments.json(json_);
@@ -153,8 +169,8 @@ class Show final : public Command {
         }
         if (what_ == "path" && names_.size() != 2)
             throw InputError("a path has two ends, as in 'fabemu show path h0 h15'");
-        if (what_ == "flows" && !names_.empty())
-            throw InputError("unexpected '{}': 'show flows' takes no names", names_.front());
+        if ((what_ == "flows" || what_ == "health") && !names_.empty())
+            throw InputError("unexpected '{}': 'show {}' takes no names", names_.front(), what_);
 
         const json::value shown =
             ask_lab(pick_lab(lab_),

@@ -109,16 +109,15 @@ std::string ports_down_text(const json::value& ports, std::string_view prefix) {
     return text;
 }
 
-std::string findings_text(const json::value& findings, std::string_view prefix) {
-    constexpr size_t kListed = 8;
+std::string findings_text(const json::value& findings, std::string_view prefix, size_t shown) {
     std::string out;
     std::map<std::string, size_t> counts;
     for (const json::value& finding : findings.as_array()) {
         const std::string kind = cell(finding.at("kind"));
-        if (++counts[kind] <= kListed) out += fmt::format("{}{}: {}\n", prefix, kind, cell(finding.at("message")));
+        if (++counts[kind] <= shown) out += fmt::format("{}{}: {}\n", prefix, kind, cell(finding.at("message")));
     }
     for (const auto& [kind, count] : counts) {
-        if (count > kListed) out += fmt::format("{}{}: {} more (--json lists them)\n", prefix, kind, count - kListed);
+        if (count > shown) out += fmt::format("{}{}: {} more (--json lists them)\n", prefix, kind, count - shown);
     }
     return out;
 }

@@ -43,7 +43,9 @@ std::string faults_text(const json::array& faults);
 /// A line for each, with the reason.
 std::string ports_down_text(const json::value& ports, std::string_view prefix);
 
-/// The first few of each kind.
-std::string findings_text(const json::value& findings, std::string_view prefix);
+constexpr size_t kFindingsOfKind = 8;
+
+/// The first `shown` of each kind.
+std::string findings_text(const json::value& findings, std::string_view prefix, size_t shown = kFindingsOfKind);
 
 }  // namespace fabemu::cli

@@ -106,7 +106,7 @@ bool CmAddress::is_scoped() const {
 }
 
 // RFC 4391 puts a signature and the P_Key before the end of the IP address. The UDP port space has its own signatures.
-Gid CmAddress::group(bool ethernet, uint16_t space) const {
+Gid CmAddress::group(bool ethernet, uint16_t space, uint16_t partition) const {
     constexpr uint32_t kAssignedPrefix = 0xFF10'A01B;  // of the GIDs that an administrator makes up, with any scope
     const bool assigned = family == AF_INET6 && (wire::get(gid, {0, 32}) & 0xFFF0'FFFF) == kAssignedPrefix;
     if (ethernet || family == AF_IB || assigned) return gid;
@@ -114,7 +114,7 @@ Gid CmAddress::group(bool ethernet, uint16_t space) const {
     wire::set(mgid, {0, 16}, 0xFF12);
     wire::set(mgid, {16, 8}, family == AF_INET6 ? 0x60 : 0x40);
     wire::set(mgid, {24, 8}, space == RDMA_PS_UDP ? 0x01 : 0x1B);
-    wire::set(mgid, {32, 16}, kDefaultPkey);
+    wire::set(mgid, {32, 16}, partition | kFullMember);
     return mgid;
 }
 

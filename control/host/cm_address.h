@@ -28,7 +28,7 @@ struct CmAddress {
     [[nodiscard]] bool is_any() const { return is_wildcard() || is_loopback(); }
 
     /// The multicast group that it stands for, in a port space.
-    [[nodiscard]] Gid group(bool ethernet, uint16_t space) const;
+    [[nodiscard]] Gid group(bool ethernet, uint16_t space, uint16_t partition) const;
 
     sa_family_t family = AF_UNSPEC;
     Gid gid{};  ///< an IPv4 address is mapped into IPv6

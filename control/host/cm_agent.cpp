@@ -30,12 +30,12 @@ CmAgent::~CmAgent() {
 }
 
 CmAgent::PeerKey CmAgent::lookup_key(const Arrival& arrival) {
-    const ibv_ah_attr& sender = arrival.sender;
+    const MadAddress& sender = arrival.sender;
     return {PeerKey::lookup, sender.dlid != 0 ? sender.dlid : gid_form::half(gid_of(sender), 1),
             arrival.message.sender_id};
 }
 
-void CmAgent::send(const ibv_ah_attr& to, const cm::Message& message) {
+void CmAgent::send(const MadAddress& to, const cm::Message& message) {
     adapter_.services().send(to, cm::emit(message));
 }
 

@@ -12,7 +12,7 @@ class CmAgent {
 public:
     struct Arrival {
         wire::cm::Message message;
-        ibv_ah_attr sender;
+        MadAddress sender;
     };
 
     /// Takes each new and sound Request or LookupRequest, and starts an exchange for it, refuses it or lets it drop.
@@ -35,7 +35,7 @@ public:
     ~CmAgent();
 
     [[nodiscard]] Adapter& adapter() const { return adapter_; }
-    void send(const ibv_ah_attr& to, const wire::cm::Message& message);
+    void send(const MadAddress& to, const wire::cm::Message& message);
     void refuse(const Arrival& arrival, wire::cm::Reason reason);
 
     /// For ids and first PSNs: scattered, but the same in every run.

@@ -138,7 +138,7 @@ void CmChannel::query(CmCommand& command) {
     auto response = describe<rdma_ucm_query_addr_resp>(id, source, destination);
     response.src_size = source.size();
     response.dst_size = destination.size();
-    if (response.port_num != 0) response.pkey = htobe16(kDefaultPkey);
+    if (response.port_num != 0) response.pkey = htobe16(id.route().pkey);
     command.respond(response);
 }
 

@@ -40,6 +40,7 @@ CmConnection::CmConnection(CmAgent& agent, const Target& target, const Offer& of
                         .cm_retries = kRetries,
                         .mtu = mtu_,
                         .path = target.route.path};
+    request.pkey = peer_.pkey;
     request.path.subnet_local = request.path.hop_limit <= 1;
     request.path.ack_timeout = ack_timeout_;
     fill(request.data, data);
@@ -264,6 +265,7 @@ ib_uverbs_qp_attr CmConnection::attributes(uint32_t state) const {
             qp.qp_attr_mask |= IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
             qp.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
             if (reads_served_ != 0) qp.qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+            qp.pkey_index = agent_.adapter().pkeys().find(peer_.pkey).value_or(0);
             qp.port_num = 1;
             return qp;
         case IBV_QPS_RTR:

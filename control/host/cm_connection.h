@@ -9,7 +9,7 @@ class CmConnection final : public CmExchange {
 public:
     struct Target {
         CmRoute route;
-        ibv_ah_attr address;
+        MadAddress address;
         uint64_t service;
         wire::cm::Transport transport;
     };

@@ -41,7 +41,7 @@ public:
     [[nodiscard]] bool is_with(uint32_t sender_id) const { return peer_id_ == 0 || peer_id_ == sender_id; }
 
 protected:
-    CmExchange(CmAgent& agent, const ibv_ah_attr& peer, Observer observer);
+    CmExchange(CmAgent& agent, const MadAddress& peer, Observer observer);
 
     /// The timeouts in messages, as Linux rounds them to milliseconds.
     static Time wait_for(unsigned code) { return 1ms * (int64_t{1} << (std::max(code, 8U) - 8)); }
@@ -60,7 +60,7 @@ protected:
     void release_claims();
 
     CmAgent& agent_;
-    ibv_ah_attr peer_;
+    MadAddress peer_;
     Observer observer_;
     GeneralServices::Alarm alarm_;
     uint32_t peer_id_ = 0;

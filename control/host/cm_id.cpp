@@ -207,7 +207,8 @@ uint32_t CmId::join(const CmAddress& address, bool send_only, uint64_t uid) {
         channel->post({this, event, number});
     };
     groups_[number] = {{number, uid},
-                       own.subnet().join(address.group(own.is_ethernet(), space_), send_only, CmLookup::kQkey, done)};
+                       own.subnet().join(address.group(own.is_ethernet(), space_, route_.pkey), send_only,
+                                         CmLookup::kQkey, done, route_.pkey)};
     return number;
 }
 

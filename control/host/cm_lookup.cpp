@@ -7,9 +7,10 @@ namespace fabemu {
 
 namespace cm = wire::cm;
 
-CmLookup::CmLookup(CmAgent& agent, const ibv_ah_attr& peer, uint64_t service, ByteView data, Observer observer)
+CmLookup::CmLookup(CmAgent& agent, const MadAddress& peer, uint64_t service, ByteView data, Observer observer)
     : CmExchange(agent, peer, std::move(observer)), service_(service) {
     cm::LookupRequest request{.service = service};
+    request.pkey = peer.pkey;
     fill(request.data, data);
     begin_transaction();
     repeat(request);

@@ -8,7 +8,7 @@ namespace fabemu {
 class CmLookup final : public CmExchange {
 public:
     /// Asks.
-    CmLookup(CmAgent& agent, const ibv_ah_attr& peer, uint64_t service, ByteView data, Observer observer);
+    CmLookup(CmAgent& agent, const MadAddress& peer, uint64_t service, ByteView data, Observer observer);
 
     /// Is asked. Destroying it unanswered rejects.
     CmLookup(CmAgent& agent, const CmAgent::Arrival& arrival);

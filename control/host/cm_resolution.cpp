@@ -25,8 +25,10 @@ void check_scope(const CmAddress& address) {
 
 }  // namespace
 
+// As on Linux, an adapter's IP address belongs to the partition that is first in its table.
 void CmId::attach(CmHost::Interface& interface) {
     binding_.interface = &interface;
+    route_.pkey = adapter().pkeys()[0];
     const bool by_address = adapter().is_ethernet() && !binding_.address.is_any();
     route_.path.local_gid = by_address ? binding_.address.gid : adapter().gids().front().gid;
 }
@@ -114,9 +116,10 @@ void CmId::resolve_route(Time timeout) {
     expect(State::has_address);
     if (adapter().is_ethernet()) return finish_route(0, ethernet_route());
     state_ = State::resolving_route;
-    path_query_ = adapter().subnet().find_path(route_.path.remote_gid, [this](int error, const wire::PathRecord& path) {
-        finish_route(error, CmRoute::from_record(path));
-    });
+    path_query_ = adapter().subnet().find_path(
+        route_.path.remote_gid,
+        [this](int error, const wire::PathRecord& path) { finish_route(error, CmRoute::from_record(path)); },
+        route_.pkey);
     if (timeout > Time::zero()) set_alarm(timeout, [this] { finish_route(ETIMEDOUT, {}); });
 }
 

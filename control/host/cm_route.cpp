@@ -29,18 +29,21 @@ CmRoute CmRoute::from_record(const ibv_path_record& record) {
              .hop_limit = static_cast<uint8_t>(flow_and_hops),
              .sl = static_cast<Sl>(be16toh(record.qosclass_sl) % kServiceLevels)},
             static_cast<uint8_t>(record.mtu & kValueMask),
-            std::min<uint8_t>(record.packetlifetime & kValueMask, kLongestLife)};
+            std::min<uint8_t>(record.packetlifetime & kValueMask, kLongestLife),
+            be16toh(record.pkey)};
 }
 
 CmRoute CmRoute::from_record(const wire::PathRecord& record) {
     return {{record.slid, record.dlid, record.sgid, record.dgid, record.flow_label, record.rate, record.traffic_class,
              record.hop_limit, record.sl},
             record.mtu,
-            std::min(record.lifetime, kLongestLife)};
+            std::min(record.lifetime, kLongestLife),
+            record.pkey};
 }
 
 CmRoute CmRoute::back_along(const wire::cm::Request& request) {
-    CmRoute route{request.path, request.mtu, static_cast<uint8_t>(std::max(request.path.ack_timeout - 1, 0))};
+    CmRoute route{request.path, request.mtu, static_cast<uint8_t>(std::max(request.path.ack_timeout - 1, 0)),
+                  request.pkey};
     std::swap(route.path.local_lid, route.path.remote_lid);
     std::swap(route.path.local_gid, route.path.remote_gid);
     return route;
@@ -54,7 +57,7 @@ ibv_path_record CmRoute::record() const {
             .flowlabel_hoplimit = htobe32(path.flow_label << 8 | path.hop_limit),
             .tclass = path.traffic_class,
             .reversible_numpath = IBV_PATH_RECORD_REVERSIBLE,
-            .pkey = htobe16(kDefaultPkey),
+            .pkey = htobe16(pkey),
             .qosclass_sl = htobe16(path.sl),
             .mtu = exactly(mtu),
             .rate = exactly(path.rate),
@@ -67,7 +70,7 @@ ib_user_path_rec CmRoute::user_record() const {
                             .flow_label = htobe32(path.flow_label),
                             .reversible = 1,
                             .mtu = mtu,
-                            .pkey = htobe16(kDefaultPkey),
+                            .pkey = htobe16(pkey),
                             .hop_limit = path.hop_limit,
                             .traffic_class = path.traffic_class,
                             .sl = path.sl,
@@ -81,10 +84,11 @@ ib_user_path_rec CmRoute::user_record() const {
     return record;
 }
 
-std::optional<ibv_ah_attr> CmRoute::address(const Adapter& adapter) const {
+std::optional<MadAddress> CmRoute::address(const Adapter& adapter) const {
     const auto index = cm_gid_index(adapter, path.local_gid);
-    if (!index) return std::nullopt;
-    ibv_ah_attr address{.sl = path.sl, .static_rate = path.rate, .port_num = 1};
+    if (!index || !adapter.pkeys().find(pkey)) return std::nullopt;
+    MadAddress address{{.sl = path.sl, .static_rate = path.rate, .port_num = 1}, adapter.pkeys().key_to(pkey)};
+    address.src_path_bits = adapter.port().settings().path_bits_of(path.local_lid);
     if (!adapter.is_ethernet()) address.dlid = raw(path.remote_lid);
     if (adapter.is_ethernet() || path.hop_limit > 0) {
         address.is_global = 1;

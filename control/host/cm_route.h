@@ -24,11 +24,12 @@ struct CmRoute {
     [[nodiscard]] ib_user_path_rec user_record() const;
 
     /// Empty if the adapter cannot send this way.
-    [[nodiscard]] std::optional<ibv_ah_attr> address(const Adapter& adapter) const;
+    [[nodiscard]] std::optional<MadAddress> address(const Adapter& adapter) const;
 
     wire::cm::Path path;  ///< without what only a request has: `subnet_local` and `ack_timeout`
     uint8_t mtu = 0;
     uint8_t packet_life = 0;
+    uint16_t pkey = kDefaultPkey;
 };
 
 /// Where an adapter has a GID. On Ethernet rdma_cm uses RoCEv2 only.

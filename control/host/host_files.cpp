@@ -6,10 +6,13 @@
 
 #include <fstream>
 
+#include "control/abi/counter_files.h"
 #include "control/abi/lab_files.h"
+#include "control/abi/mad_channel.h"
 #include "control/host/interface_files.h"
 #include "control/host/system_error.h"
 #include "control/host/uverbs_layouts.h"
+#include "dataplane/engine/performance_agent.h"
 
 namespace fabemu {
 namespace {
@@ -38,92 +41,165 @@ std::string in_groups(uint64_t value) {
                        value & 0xFFFF);
 }
 
-void write_port_state(const fs::path& folder, const Adapter& adapter) {
+std::string_view state_name(uint8_t state) {
     constexpr std::array<std::string_view, 5> kStates{"NOP", "DOWN", "INIT", "ARMED", "ACTIVE"};
-    constexpr std::array<std::string_view, 6> kPhysicalStates{
+    return kStates.at(state);
+}
+
+std::string_view physical_state_name(uint8_t state) {
+    constexpr std::array<std::string_view, 6> kStates{
         "", "Sleep", "Polling", "Disabled", "PortConfigurationTraining", "LinkUp"};
-    const ib_uverbs_query_port_resp port = describe_port(adapter);
-    const LinkSpeed& speed = adapter.port().link().speed;
-    write_line(folder / "state", "{}: {}", port.state, kStates.at(port.state));
-    write_line(folder / "phys_state", "{}: {}", port.phys_state, kPhysicalStates.at(port.phys_state));
-    write_line(folder / "lid", "{:#x}", port.lid);
-    write_line(folder / "lid_mask_count", "{}", port.lmc);
-    write_line(folder / "sm_lid", "{:#x}", port.sm_lid);
-    write_line(folder / "sm_sl", "{}", port.sm_sl);
-    write_line(folder / "cap_mask", "{:#010x}", port.port_cap_flags);
-    write_line(folder / "rate", "{} Gb/sec ({}X {})", speed.lane->nominal_gbps * speed.width->lanes, speed.width->lanes,
-               speed.lane->name);
+    return kStates.at(state);
 }
 
-void write_port(const fs::path& folder, const Adapter& adapter, const std::string& netdev) {
-    write_port_state(folder, adapter);
-    write_line(folder / "link_layer", "{}", adapter.is_ethernet() ? "Ethernet" : "InfiniBand");
-    size_t index = 0;
-    std::vector<GidEntry> table = adapter.gids();
-    table.resize(DeviceLimits::kGids);
-    for (const GidEntry& entry : table) {
-        const std::string name = std::to_string(index++);
-        write_line(folder / "gids" / name, "{}:{}", in_groups(gid_form::half(entry.gid, 0)),
-                   in_groups(gid_form::half(entry.gid, 1)));
-        write_line(folder / "gid_attrs/types" / name, "{}",
-                   entry.network >= wire::Network::ipv4 ? "RoCE v2" : "IB/RoCE v1");
-        if (adapter.is_ethernet() && entry.gid != Gid{}) write_line(folder / "gid_attrs/ndevs" / name, "{}", netdev);
-    }
-    write_line(folder / "pkeys/0", "{:#x}", kDefaultPkey);
+void write_device_node(const fs::path& root, std::string_view of_class, const std::string& node,
+                       const std::string& device, size_t minor) {
+    const fs::path folder = root / "sys/class" / of_class / node;
+    write_line(folder / "ibdev", "{}", device);
+    write_line(folder / "dev", "{}:{}", abi::kUverbsMajor, minor);
+    write_file(root / "dev/infiniband" / node, "");
 }
 
-void write_device(const fs::path& root, const Adapter& adapter, const std::string& host, const std::string& name,
-                  size_t index) {
+/// What never changes.
+void write_device(const fs::path& root, const Adapter& adapter, const std::string& name, size_t index) {
     const fs::path device = root / "sys/class/infiniband" / name;
     write_line(device / "node_type", "1: CA");
-    write_line(device / "node_guid", "{}", in_groups(raw(adapter.guid())));
-    write_line(device / "sys_image_guid", "{}", in_groups(raw(adapter.guid())));
-    write_line(device / "node_desc", "{} {}", host, name);
+    write_line(device / "node_guid", "{}", in_groups(raw(adapter.identity().card)));
+    write_line(device / "sys_image_guid", "{}", in_groups(raw(adapter.identity().card)));
+    write_line(device / "node_desc", "{}", adapter.identity().description);
     write_line(device / "fw_ver", "1.0.0");
     write_line(device / "hw_rev", "0");
     write_line(device / "hca_type", "fabemu");
     write_line(device / "board_id", "fabemu");
     write_line(device / "device/modalias", "rdma_device:Nrxe");  // has libibverbs pick the rxe provider
-    const std::string netdev = fmt::format("{}{}", abi::kNetdevPrefix, index);
-    write_line(device / "device/net" / netdev / "dev_port", "0");
-    write_port(device / "ports/1", adapter, netdev);
+    write_line(device / "device/net" / fmt::format("{}{}", abi::kNetdevPrefix, index) / "dev_port", "0");
+    write_line(device / "ports/1/link_layer", "{}", adapter.is_ethernet() ? "Ethernet" : "InfiniBand");
 
-    const std::string node = fmt::format("uverbs{}", index);
-    const fs::path verbs = root / "sys/class/infiniband_verbs" / node;
-    write_line(verbs / "ibdev", "{}", name);
-    write_line(verbs / "abi_version", "{}", kRxeAbiVersion);
-    write_line(verbs / "dev", "{}:{}", abi::kUverbsMajor, abi::kUverbsFirstMinor + index);
-    write_file(root / "dev/infiniband" / node, "");
+    const std::string verbs = fmt::format("uverbs{}", index);
+    write_device_node(root, "infiniband_verbs", verbs, name, abi::kUverbsFirstMinor + index);
+    write_line(root / "sys/class/infiniband_verbs" / verbs / "abi_version", "{}", kRxeAbiVersion);
+    if (adapter.is_ethernet()) return;
+    for (const auto& [kind, first_minor] : {std::pair("umad", 0U), std::pair("issm", abi::kIssmFirstMinor)}) {
+        const std::string node = fmt::format("{}{}", kind, index);
+        write_device_node(root, "infiniband_mad", node, name, first_minor + index);
+        write_line(root / "sys/class/infiniband_mad" / node / "port", "1");
+    }
 }
+
+/// The folder of an adapter's port. A file is written only when it would be different.
+class PortFiles final : private PortWatcher {
+public:
+    PortFiles(fs::path folder, Adapter& adapter, size_t index)
+        : folder_(std::move(folder)), adapter_(adapter), index_(index) {
+        write_settings();
+        write_counters();
+        adapter_.add_watcher(*this);
+    }
+    PortFiles(const PortFiles&) = delete;
+    PortFiles& operator=(const PortFiles&) = delete;
+    ~PortFiles() override { adapter_.remove_watcher(*this); }
+
+    void write_counters() {
+        for (const NamedCounter& counter : counters_since_reset(adapter_.port())) {
+            for (const abi::CounterFile& each : abi::kPortCounterFiles) {
+                if (each.counter == counter.name) put(fmt::format("counters/{}", each.file), "{}", counter.value);
+            }
+        }
+        for (const NamedCounter& counter : adapter_.counters().named())
+            put("hw_counters/" + counter.name, "{}", counter.value);
+    }
+
+private:
+    template <class... Args>
+    void put(const std::string& name, fmt::format_string<Args...> format, Args&&... args) {
+        std::string line = fmt::format(format, std::forward<Args>(args)...) + "\n";
+        std::string& known = written_[name];
+        if (line != known) write_file(folder_ / name, line);
+        known = std::move(line);
+    }
+
+    void on_port_change() override {
+        try {
+            write_settings();
+        } catch (const std::system_error& error) {  // stale files are no reason to end the fabric
+            fmt::print(stderr, "fabemu: {}\n", error.what());
+        }
+    }
+
+    // The state comes last, since programs wait for it and then read the rest.
+    void write_settings() {
+        const ib_uverbs_query_port_resp port = describe_port(adapter_);
+        const LinkSpeed& speed = adapter_.port().link().speed;
+        write_gids();
+        for (size_t index = 0; index < adapter_.pkey_table_size(); ++index)
+            put(fmt::format("pkeys/{}", index), "{:#06x}", adapter_.pkeys()[index]);
+        put("lid", "{:#x}", port.lid);
+        put("lid_mask_count", "{}", port.lmc);
+        put("sm_lid", "{:#x}", port.sm_lid);
+        put("sm_sl", "{}", port.sm_sl);
+        put("cap_mask", "{:#010x}", port.port_cap_flags);
+        put("rate", "{} Gb/sec ({}X {})", speed.lane->nominal_gbps * speed.width->lanes, speed.width->lanes,
+            speed.lane->name);
+        put("phys_state", "{}: {}", port.phys_state, physical_state_name(port.phys_state));
+        put("state", "{}: {}", port.state, state_name(port.state));
+    }
+
+    void write_gids() {
+        size_t index = 0;
+        std::vector<GidEntry> table = adapter_.gids();
+        table.resize(DeviceLimits::kGids);
+        for (const GidEntry& entry : table) {
+            const std::string name = std::to_string(index++);
+            put("gids/" + name, "{}:{}", in_groups(gid_form::half(entry.gid, 0)),
+                in_groups(gid_form::half(entry.gid, 1)));
+            put("gid_attrs/types/" + name, "{}", entry.network >= wire::Network::ipv4 ? "RoCE v2" : "IB/RoCE v1");
+            if (adapter_.is_ethernet() && entry.gid != Gid{})
+                put("gid_attrs/ndevs/" + name, "{}{}", abi::kNetdevPrefix, index_);
+        }
+    }
+
+    fs::path folder_;
+    Adapter& adapter_;
+    size_t index_;
+    std::map<std::string, std::string> written_;
+};
 
 }  // namespace
 
-HostTree::HostTree(const fs::path& lab_folder, const Fabric& fabric, const Host& host) {
-    const fs::path root = lab_folder / abi::kHostsFolder / host.name;
+struct HostTrees::Tree {
+    std::deque<PortFiles> ports;
+};
+
+HostTrees::HostTrees(fs::path lab_folder, const Fabric& fabric) : lab_folder_(std::move(lab_folder)), fabric_(fabric) {}
+
+HostTrees::~HostTrees() = default;
+
+void HostTrees::prepare(uint32_t host) {
+    if (trees_.contains(host)) return;
+    const Host& own = fabric_.graph().hosts()[host];
+    const fs::path root = lab_folder_ / abi::kHostsFolder / own.name;
     write_line(root / "sys/class/infiniband_verbs/abi_version", "{}", IB_USER_VERBS_ABI_VERSION);
+    write_line(root / "sys/class/infiniband_mad/abi_version", "{}", IB_USER_MAD_ABI_VERSION);
     write_line(root / "sys/class/misc/rdma_cm/abi_version", "{}", RDMA_USER_CM_ABI_VERSION);
     write_line(root / "sys/class/misc/rdma_cm/dev", "{}:{}", abi::kMiscMajor, abi::kRdmaCmMinor);
     write_file(root / "dev/infiniband/rdma_cm", "");
-    for (size_t index = 0; index < host.adapters.size(); ++index) {
-        const NodeIndex node = host.adapters[index];
-        write_device(root, fabric.adapter(node), host.name, fabric.graph()[node].device, index);
-        ports_.emplace_back(&fabric.adapter(node),
-                            root / "sys/class/infiniband" / fabric.graph()[node].device / "ports/1");
+    for (const char* folder : {"var/log", "var/cache/opensm", "var/cache/ibutils"})
+        fs::create_directories(root / folder);
+    write_interface_files(root, fabric_, own);
+    auto tree = std::make_unique<Tree>();
+    for (size_t index = 0; index < own.adapters.size(); ++index) {
+        Adapter& adapter = fabric_.adapter(own.adapters[index]);
+        const std::string& name = fabric_.graph()[own.adapters[index]].device;
+        write_device(root, adapter, name, index);
+        tree->ports.emplace_back(root / "sys/class/infiniband" / name / "ports/1", adapter, index);
     }
-    write_interface_files(root, fabric, host);
-    for (const auto& port : ports_) port.first->add_watcher(*this);
+    trees_[host] = std::move(tree);
 }
 
-HostTree::~HostTree() {
-    for (const auto& port : ports_) port.first->remove_watcher(*this);
-}
-
-void HostTree::on_port_change() {
-    try {
-        for (const auto& [adapter, folder] : ports_) write_port_state(folder, *adapter);
-    } catch (const std::system_error& error) {  // stale files are no reason to end the fabric
-        fmt::print(stderr, "fabemu: {}\n", error.what());
-    }
+void HostTrees::refresh_counters(uint32_t host) {
+    const auto found = trees_.find(host);
+    if (found == trees_.end()) return;
+    for (PortFiles& port : found->second->ports) port.write_counters();
 }
 
 std::vector<abi::AddressRecord> address_records(const Fabric& fabric, uint32_t loopback_block) {

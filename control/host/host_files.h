@@ -8,18 +8,25 @@
 
 namespace fabemu {
 
-/// sys/ and dev/ for one host, below the lab's folder. The files that describe its ports are kept up to date.
-class HostTree final : private PortWatcher {
+/// sys/, dev/ and var/ for each host that has had a program, below the lab's folder. The files that describe ports are
+/// kept up to date.
+class HostTrees {
 public:
-    HostTree(const std::filesystem::path& lab_folder, const Fabric& fabric, const Host& host);
-    HostTree(const HostTree&) = delete;
-    HostTree& operator=(const HostTree&) = delete;
-    ~HostTree() override;
+    HostTrees(std::filesystem::path lab_folder, const Fabric& fabric);
+    ~HostTrees();
+
+    /// Writes the files, if that has not been done.
+    void prepare(uint32_t host);
+
+    /// Counters change too often to be followed, and are written when somebody is about to read one.
+    void refresh_counters(uint32_t host);
 
 private:
-    void on_port_change() override;
+    struct Tree;
 
-    std::vector<std::pair<Adapter*, std::filesystem::path>> ports_;
+    std::filesystem::path lab_folder_;
+    const Fabric& fabric_;
+    std::map<uint32_t, std::unique_ptr<Tree>> trees_;
 };
 
 /// Writes the table by which names and fabric addresses map onto the block that starts at `loopback_block`.

@@ -33,6 +33,7 @@ bool UserCompletionQueue::store(Qpn qp, const Completion& completion) {
         entry.wc_flags |= IBV_WC_WITH_INV;
     }
     entry.slid = raw(completion.source_lid);
+    entry.dlid_path_bits = completion.path_bits;
     entry.sl = completion.sl;
     entry.port_num = 1;
     std::memcpy(ring_->slot(producer_).data(), &entry, sizeof entry);

@@ -19,10 +19,17 @@ UverbsDevice::~UverbsDevice() {
 
 // An event about a port names it by its number, where others have an object's handle.
 void UverbsDevice::on_port_change() {
-    const bool active = port_is_active();
-    if (std::exchange(was_active_, active) == active || !async_events_) return;
-    EventSource(&*async_events_, adapter_.port().number())
-        .post_async(active ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+    const PortSettings& now = adapter_.port().settings();
+    const PortSettings before = std::exchange(known_port_, now);
+    const auto post = [&](bool happened, ibv_event_type event) {
+        if (happened && async_events_) EventSource(&*async_events_, adapter_.port().number()).post_async(event);
+    };
+    const bool active = now.state == PortState::active;
+    post(now.lid != before.lid || now.lmc != before.lmc, IBV_EVENT_LID_CHANGE);
+    post(now.pkeys != before.pkeys, IBV_EVENT_PKEY_CHANGE);
+    post(now.sm_lid != before.sm_lid, IBV_EVENT_SM_CHANGE);
+    post(active && now.reregistrations != before.reregistrations, IBV_EVENT_CLIENT_REREGISTER);
+    post(active != (before.state == PortState::active), active ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
 }
 
 void UverbsDevice::execute(UverbsCommand& command) {

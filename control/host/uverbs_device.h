@@ -43,7 +43,6 @@ private:
     };
 
     void on_port_change() override;
-    [[nodiscard]] bool port_is_active() const { return adapter_.port().settings().state == PortState::active; }
 
     void get_context(UverbsCommand& command);
     void query_device(UverbsCommand& command);
@@ -77,7 +76,7 @@ private:
 
     // Each may use those above it.
     Adapter& adapter_;
-    bool was_active_ = port_is_active();
+    PortSettings known_port_ = adapter_.port().settings();
     ProcessMemory memory_;
     SharedFile file_;
     std::optional<EventPipe> async_events_;

@@ -6,6 +6,7 @@
 #include "control/host/system_error.h"
 #include "dataplane/adapter/roce_adapter.h"
 #include "dataplane/engine/management_agent.h"
+#include "dataplane/engine/port_info.h"
 #include "dataplane/wire/smp.h"
 
 namespace fabemu {
@@ -58,7 +59,7 @@ Enum read_enum(const ib_uverbs_modify_qp& request, unsigned bit, uint8_t value, 
 ib_uverbs_query_device_resp describe_device(const Adapter& adapter) {
     ib_uverbs_query_device_resp device{};
     device.fw_ver = uint64_t{1} << 32;
-    device.node_guid = device.sys_image_guid = htobe64(raw(adapter.guid()));
+    device.node_guid = device.sys_image_guid = htobe64(raw(adapter.identity().card));
     device.max_mr_size = UINT64_MAX;
     device.page_size_cap = ~uint64_t{0xFFF};
     device.vendor_id = kVendorId;
@@ -82,7 +83,7 @@ ib_uverbs_query_device_resp describe_device(const Adapter& adapter) {
     device.max_qp_rd_atom = device.max_qp_init_rd_atom = kMaxReadsInFlight;
     device.max_res_rd_atom = kMaxReadsInFlight * Adapter::kMaxQueuePairs;
     device.atomic_cap = IBV_ATOMIC_HCA;
-    device.max_pkeys = 1;
+    device.max_pkeys = adapter.pkey_table_size();
     device.phys_port_cnt = 1;
     return device;
 }
@@ -101,18 +102,17 @@ void describe_extensions(ib_uverbs_ex_query_device_resp& device) {
 ib_uverbs_query_port_resp describe_port(const Adapter& adapter) {
     const Port& port = adapter.port();
     const PortSettings& settings = port.settings();
-    const auto drops = [&](Drop reason) {
-        return static_cast<uint32_t>(std::min<uint64_t>(port.counters().dropped(reason), UINT16_MAX));
-    };
     ib_uverbs_query_port_resp info{};
     info.port_cap_flags = adapter.capabilities();
     info.max_msg_sz = kMaxMessageSize;
-    info.bad_pkey_cntr = drops(Drop::wrong_pkey);
-    info.qkey_viol_cntr = drops(Drop::wrong_qkey);
+    info.bad_pkey_cntr = pkey_violations(port);
+    info.qkey_viol_cntr = qkey_violations(port);
     info.gid_tbl_len = DeviceLimits::kGids;
-    info.pkey_tbl_len = 1;
+    info.pkey_tbl_len = adapter.pkey_table_size();
     info.lid = raw(settings.lid);
     info.sm_lid = raw(settings.sm_lid);
+    info.lmc = settings.lmc;
+    info.sm_sl = settings.sm_sl;
     info.state = raw(settings.state);
     info.max_mtu = mtu_code(port.link().mtu);
     info.active_mtu = mtu_code(settings.mtu);
@@ -120,8 +120,8 @@ ib_uverbs_query_port_resp describe_port(const Adapter& adapter) {
     info.subnet_timeout = settings.subnet_timeout;
     info.active_width = port.link().speed.width->code;
     info.active_speed = port.link().speed.lane->verbs_code;
-    const uint8_t without_link = adapter.is_ethernet() ? wire::port_info::kDisabled : wire::port_info::kPolling;
-    info.phys_state = port.is_up() ? wire::port_info::kLinkUp : without_link;
+    info.phys_state = physical_state_of(port);
+    if (adapter.is_ethernet() && !port.is_up()) info.phys_state = wire::port_info::kDisabled;
     info.link_layer = adapter.is_ethernet() ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND;
     info.flags = adapter.is_ethernet() ? IBV_QPF_GRH_REQUIRED : 0;
     return info;

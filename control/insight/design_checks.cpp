@@ -5,7 +5,9 @@
 
 #include <algorithm>
 
+#include "control/planner/cabling.h"
 #include "control/routing/credit_loop.h"
+#include "control/sm/subnet_manager.h"
 #include "control/topology/quantity.h"
 #include "dataplane/wire/smp.h"
 
@@ -19,13 +21,16 @@ std::vector<std::string> names_of(const Graph& graph, const std::vector<NodeInde
     return names;
 }
 
-void note_loop(const Scenario& scenario, RoutingEngine engine, const std::vector<Endpoint>& outputs,
-               std::vector<Finding>& findings) {
+void note_loop(const Scenario& scenario, RoutingEngine engine, const Graph& routed,
+               const std::vector<Endpoint>& outputs, DesignReport& report) {
+    report.deadlock_free = outputs.empty();
     if (outputs.empty()) return;
+    std::unordered_map<Guid, NodeIndex> switches;
+    for (const NodeIndex node : scenario.graph.switches()) switches[scenario.graph[node].guid] = node;
     std::vector<std::string> names;
     names.reserve(outputs.size());
-    for (const Endpoint& output : outputs) names.push_back(scenario.graph[output.node].name);
-    findings.push_back(
+    for (const Endpoint& output : outputs) names.push_back(scenario.graph[switches.at(routed[output.node].guid)].name);
+    report.findings.push_back(
         {Finding::Kind::credit_loop,
          fmt::format("{} routes let the buffers of {} -> {} wait for each other, which can deadlock; set {}",
                      kRoutingEngineNames[raw(engine)], fmt::join(names, " -> "), names.front(),
@@ -123,16 +128,17 @@ std::optional<Finding> find_unreachable(const Scenario& scenario) {
                        fmt::format("{} cannot reach {}: no cables lead there", graph[first].name, list_some(names)),
                        names};
     }
-    if (scenario.mode != Mode::ib || !scenario.ib.embedded_manager) return std::nullopt;
-    const auto names = names_of(graph, graph.unreachable_from(first, wire::smp::kMaxHops));
+    if (!scenario.has_manager()) return std::nullopt;
+    const NodeIndex master = scenario.ib.managers.front().node;
+    const auto names = names_of(graph, graph.unreachable_from(master, wire::smp::kMaxHops));
     if (names.empty()) return std::nullopt;
     return Finding{Finding::Kind::unreachable,
                    fmt::format("the subnet manager on {} cannot reach {}: a directed route has at most {} hops",
-                               graph[first].name, list_some(names), wire::smp::kMaxHops),
+                               graph[master].name, list_some(names), wire::smp::kMaxHops),
                    names};
 }
 
-DesignReport check_design(const Scenario& scenario) {
+DesignReport check_design(const Scenario& scenario, const SubnetManager* master) {
     const Graph& graph = scenario.graph;
     DesignReport report;
     if (auto unreachable = find_unreachable(scenario)) report.findings.push_back(std::move(*unreachable));
@@ -142,18 +148,38 @@ DesignReport check_design(const Scenario& scenario) {
         const RoutingEngine engine = scenario.roce.routing;
         if (whole) report.routing = engine;
         if (scenario.roce.priorities.lossless == 0) return report;
-        note_loop(scenario, engine, find_multipath_loop(graph, engine), report.findings);
+        note_loop(scenario, engine, graph, find_multipath_loop(graph, engine), report);
         check_headroom(scenario, report.findings);
         return report;
     }
-    if (whole && scenario.ib.embedded_manager) {
-        const Routes routes = route(graph, scenario.ib.policy.routing);
+    const auto analyse = [&](const Graph& routed, const Routes& routes) {
         report.routing = routes.engine;
-        note_loop(scenario, routes.engine, find_credit_loop(graph, routes), report.findings);
+        note_loop(scenario, routes.engine, routed, find_credit_loop(routed, routes), report);
+    };
+    if (master != nullptr) {
+        analyse(master->discovered(), master->map().routes);
+    } else if (whole && scenario.has_manager()) {
+        const Graph found = graph.by_guid();
+        analyse(found, route(found, scenario.ib.policy.routing, scenario.ib.policy.lmc));
     }
     check_credits(scenario, report.findings);
-    if (scenario.ib.embedded_manager) check_lanes(scenario.ib.policy, report.findings);
+    if (scenario.has_manager()) check_lanes(scenario.ib.policy, report.findings);
     return report;
+}
+
+std::vector<Finding> check_cabling(const Graph& built, const Graph& plan) {
+    std::vector<Finding> findings;
+    for (CablingFault& fault : compare_cabling(built, plan)) {
+        const auto kind = static_cast<Finding::Kind>(raw(Finding::Kind::missing_cable) + raw(fault.kind));
+        findings.push_back({kind, std::move(fault.message), std::move(fault.nodes)});
+    }
+    return findings;
+}
+
+std::optional<Finding> find_fallback(const SubnetManager& manager) {
+    const std::string misfit = manager.misfit();
+    if (misfit.empty()) return std::nullopt;
+    return Finding{Finding::Kind::routing_fallback, "the subnet manager has fallen back to updn, since " + misfit, {}};
 }
 
 }  // namespace fabemu

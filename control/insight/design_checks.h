@@ -8,11 +8,20 @@ namespace fabemu {
 
 struct DesignReport {
     std::optional<RoutingEngine> routing;  ///< none without a manager, or if the fabric is in pieces
+    std::optional<bool> deadlock_free;     ///< by the channel dependencies of those routes
     std::vector<Finding> findings;
 };
 
-/// Throws InputError if the routing engine does not fit.
-DesignReport check_design(const Scenario& scenario);
+class SubnetManager;
+
+/// Takes the routes of `master` if there is one. Throws InputError if the routing engine does not fit.
+DesignReport check_design(const Scenario& scenario, const SubnetManager* master = nullptr);
+
+/// Where the cables differ from those of a plan.
+std::vector<Finding> check_cabling(const Graph& built, const Graph& plan);
+
+/// That the manager has had to use another engine than the scenario's.
+std::optional<Finding> find_fallback(const SubnetManager& manager);
 
 /// The nodes that no cables lead to, or that the subnet manager cannot reach.
 std::optional<Finding> find_unreachable(const Scenario& scenario);

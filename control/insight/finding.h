@@ -18,13 +18,20 @@ struct Finding {
         pause_storm,
         credit_stall,
         victim_flow,
-        retry_exceeded
+        retry_exceeded,
+        routing_fallback,
+        missing_cable,  // this and the rest are in the order of CablingFault::Kind
+        swapped_cables,
+        misplaced_cable,
+        extra_cable,
+        slow_cable,
     };
 
     /// By Kind.
-    static constexpr std::array<std::string_view, 10> kKindNames{
-        "unreachable", "credit-loop", "credit-limited", "starved-lane", "short-headroom",
-        "deadlock",    "pause-storm", "credit-stall",   "victim-flow",  "retry-exceeded"};
+    static constexpr std::array<std::string_view, 16> kKindNames{
+        "unreachable",    "credit-loop",     "credit-limited", "starved-lane",   "short-headroom",   "deadlock",
+        "pause-storm",    "credit-stall",    "victim-flow",    "retry-exceeded", "routing-fallback", "missing-cable",
+        "swapped-cables", "misplaced-cable", "extra-cable",    "slow-cable"};
 
     Kind kind;
     std::string message;

@@ -6,15 +6,17 @@
 #include "control/host/host_files.h"
 #include "control/lab/device_server.h"
 #include "control/lab/fault_requests.h"
+#include "control/run/health.h"
 #include "control/run/result.h"
 #include "control/run/run.h"
 #include "control/run/views.h"
+#include "control/sm/subnet_manager.h"
 #include "control/topology/input_error.h"
 
 namespace fabemu {
 
 ControlServer::ControlServer(asio::io_context& io, const LabPlace& place, Run& run, PacedLoop& loop,
-                             const DeviceServer& devices)
+                             DeviceServer& devices)
     : place_(place),
       run_(run),
       loop_(loop),
@@ -54,9 +56,11 @@ void ControlServer::handle(const json::object& request, ControlConnection& from)
     } else if (kind == "sweep") {
         if (fabric.is_ethernet()) throw InputError("this lab is in mode roce, which has no subnet manager");
         if (!fabric.has_manager()) throw InputError("this lab has no subnet manager: it was started with ib.sm: none");
-        if (fabric.manager() == nullptr)
+        if (const NodeIndex first = run_.scenario().ib.managers.front().node; fabric.managers().seats().empty())
             throw InputError("{}, and the subnet manager with it",
-                             fabric.placement().whereabouts(fabric.graph(), fabric.graph().adapters().front()));
+                             fabric.placement().whereabouts(fabric.graph(), first));
+        if (fabric.manager() == nullptr)
+            throw InputError("no embedded manager is the master here now; see 'fabemu show health'");
         fabric.manager()->sweep();
         awaiting_sweep_.push_back(from.shared_from_this());
     } else if (kind == "down") {
@@ -72,14 +76,11 @@ json::object ControlServer::show(const std::string& what, const std::vector<std:
     if (what == "ports") return view_ports(run_.fabric(), names);
     if (what == "counters") return view_counters(run_.fabric(), names);
     if (what == "routes") return view_routes(run_.fabric(), names);
+    if (what == "partitions") return view_partitions(run_.fabric(), names);
+    if (what == "health") return view_health(run_.fabric(), run_.zero());
     if (what == "path" && names.size() == 2) return view_path(run_.fabric(), names[0], names[1]);
     if (what == "flows") return {{"flows", flows_of(run_)}};
     throw InputError("this lab cannot show '{}'", what);
-}
-
-void ControlServer::prepare_host(uint32_t host) {
-    std::shared_ptr<HostTree>& tree = host_trees_[host];
-    if (!tree) tree = std::make_shared<HostTree>(place_.folder, run_.fabric(), run_.fabric().graph().hosts()[host]);
 }
 
 void ControlServer::enter(const std::string& host, pid_t pid) {
@@ -89,7 +90,7 @@ void ControlServer::enter(const std::string& host, pid_t pid) {
         const uint32_t index = graph.host_named(host);
         const NodeIndex node = graph.hosts()[index].adapters.front();
         if (!placement.is_here(node)) throw InputError("{}; run the program there", placement.whereabouts(graph, node));
-        prepare_host(index);
+        devices_.host_trees().prepare(index);
     }
     if (programs_.size() >= prune_programs_at_) {
         std::erase_if(programs_, [](const ProcessIdentity& program) { return !program.alive(); });
@@ -107,7 +108,6 @@ json::object ControlServer::status() const {
         queue_pairs += fabric.adapter(node).queue_pair_count();
         regions += fabric.adapter(node).regions().size();
     }
-    const SubnetManager* manager = fabric.manager();
     json::object status{{"name", place_.name},
                         {"spec", run_.scenario().name},
                         {"mode", name_of(run_.scenario().mode)},
@@ -116,7 +116,7 @@ json::object ControlServer::status() const {
                         {"hosts", graph.hosts().size()},
                         {"links", graph.links().size()},
                         {"routing", to_json(fabric.routing())},
-                        {"smps", manager != nullptr ? manager->smps_sent() : 0},
+                        {"smps", fabric.managers().totals().smps},
                         {"open_devices", devices_.open_devices()},
                         {"queue_pairs", queue_pairs},
                         {"memory_regions", regions},
@@ -137,13 +137,17 @@ json::object ControlServer::status() const {
 
 void ControlServer::tend() {
     std::erase_if(connections_, [](const auto& connection) { return connection->closed(); });
-    if (awaiting_sweep_.empty() || run_.fabric().manager()->sweeping()) return;
-    SubnetManager& manager = *run_.fabric().manager();
+    if (awaiting_sweep_.empty() || run_.fabric().managers().sweeping()) return;
+    const SubnetManager* master = run_.fabric().manager();
+    const Graph none;
+    const Graph& found = master != nullptr ? master->discovered() : none;
+    const std::vector<std::string> failures =
+        master != nullptr ? master->failures() : std::vector<std::string>{"the manager is no longer the master"};
     for (const auto& connection : std::exchange(awaiting_sweep_, {})) {
-        connection->answer({{"switches", manager.discovered().switches().size()},
-                            {"adapters", manager.discovered().adapters().size()},
-                            {"links", manager.discovered().links().size()},
-                            {"failures", json::array(manager.failures().begin(), manager.failures().end())}});
+        connection->answer({{"switches", found.switches().size()},
+                            {"adapters", found.adapters().size()},
+                            {"links", found.links().size()},
+                            {"failures", json::array(failures.begin(), failures.end())}});
     }
 }
 

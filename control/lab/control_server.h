@@ -1,8 +1,6 @@
 // What a lab does for commands.
 #pragma once
 
-#include <map>
-
 #include "control/lab/control_connection.h"
 #include "control/lab/lab_folder.h"
 #include "control/lab/process.h"
@@ -10,16 +8,12 @@
 namespace fabemu {
 
 class DeviceServer;
-class HostTree;
 class PacedLoop;
 class Run;
 
 class ControlServer {
 public:
-    ControlServer(asio::io_context& io, const LabPlace& place, Run& run, PacedLoop& loop, const DeviceServer& devices);
-
-    /// Writes the files that a host's programs need, if that has not been done.
-    void prepare_host(uint32_t host);
+    ControlServer(asio::io_context& io, const LabPlace& place, Run& run, PacedLoop& loop, DeviceServer& devices);
 
     [[nodiscard]] json::object status() const;
 
@@ -49,9 +43,8 @@ private:
     const LabPlace& place_;
     Run& run_;
     PacedLoop& loop_;
-    const DeviceServer& devices_;
+    DeviceServer& devices_;
     WallClock::time_point started_ = WallClock::now();
-    std::map<uint32_t, std::shared_ptr<HostTree>> host_trees_;
     std::vector<ProcessIdentity> programs_;
     size_t prune_programs_at_ = 0;
     std::vector<std::shared_ptr<ControlConnection>> connections_;

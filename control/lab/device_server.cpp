@@ -25,6 +25,7 @@ DeviceServer::DeviceServer(asio::io_context& io, const std::filesystem::path& fo
                            std::function<void()> before_acting)
     : fabric_(fabric),
       before_acting_(std::move(before_acting)),
+      host_trees_(folder, fabric),
       listener_(io, folder, abi::kDeviceSocket, SOCK_SEQPACKET, [this, &io](UniqueFd connection, pid_t peer) {
           sessions_.push_back(
               {Descriptor(io, connection.release()), ProcessIdentity::of(peer).value_or(ProcessIdentity{}), nullptr});
@@ -87,6 +88,15 @@ bool DeviceServer::answer(std::list<Session>::iterator place, Request& request) 
             cm_sessions_.splice(cm_sessions_.end(), sessions_, place);
             return reply(0, std::bit_cast<std::array<uint8_t, 4>>(session.channel->number()));
         }
+        if (request.header == abi::RequestKind::refresh_counters && !session.device) {
+            host_trees_.refresh_counters(fabric_.graph().host_named(open_request_in(request).host.data()));
+            return reply(0);
+        }
+        if ((request.header == abi::RequestKind::open_umad || request.header == abi::RequestKind::open_issm) &&
+            !session.device) {
+            open_mad_device(session, request);
+            return false;  // the connection has moved on
+        }
         if (request.header != abi::RequestKind::command || !session.device) return false;
         UverbsCommand command(ByteView(request.body).first(request.size), std::move(request.descriptors[0]));
         session.device->execute(command);
@@ -95,6 +105,26 @@ bool DeviceServer::answer(std::list<Session>::iterator place, Request& request) 
         return reply(error.code().value());
     } catch (const InputError&) {
         return reply(ENODEV);
+    }
+}
+
+Adapter& DeviceServer::adapter_in(const abi::OpenRequest& request) const {
+    const Graph& graph = fabric_.graph();
+    const Host& host = graph.hosts()[graph.host_named(request.host.data())];
+    if (request.device >= host.adapters.size()) throw_errno(ENOENT);
+    return fabric_.adapter(host.adapters[request.device]);
+}
+
+void DeviceServer::open_mad_device(Session& session, const Request& request) {
+    auto* adapter = dynamic_cast<IbAdapter*>(&adapter_in(open_request_in(request)));
+    if (adapter == nullptr) throw_errno(ENOENT);
+    const int socket = session.socket.native_handle();
+    try {
+        request.header == abi::RequestKind::open_umad ? mads_.open_umad(session.socket, session.program, *adapter)
+                                                      : mads_.open_issm(session.socket, session.program, *adapter);
+        abi::send_message(socket, abi::ReplyHeader{}, {}, {}, MSG_DONTWAIT);
+    } catch (const InputError& error) {
+        refuse_in_words(socket, EBUSY, error.what());
     }
 }
 
@@ -112,11 +142,8 @@ void DeviceServer::open_device(Session& session, Request& request) {
         struct statfs kind {};
         if (file && (fstatfs(file.get(), &kind) != 0 || kind.f_type != PROC_SUPER_MAGIC)) throw_errno(EINVAL);
     }
-    const Graph& graph = fabric_.graph();
-    const Host& host = graph.hosts()[graph.host_named(open.host.data())];
-    if (open.device >= host.adapters.size()) throw_errno(ENOENT);
     session.device = std::make_unique<UverbsDevice>(
-        fabric_.adapter(host.adapters[open.device]),
+        adapter_in(open),
         ProcessMemory(session.program.pid, std::move(request.descriptors[0]), std::move(request.descriptors[1])));
 }
 
@@ -153,7 +180,7 @@ void DeviceServer::attend() {
 }
 
 std::vector<ProcessIdentity> DeviceServer::programs() const {
-    std::vector<ProcessIdentity> all;
+    std::vector<ProcessIdentity> all = mads_.programs();
     for (const auto* sessions : {&sessions_, &cm_sessions_}) {
         for (const Session& session : *sessions) {
             if (session.program.pid != 0) all.push_back(session.program);

@@ -4,8 +4,10 @@
 #include <list>
 
 #include "control/host/cm_channel.h"
+#include "control/host/host_files.h"
 #include "control/host/uverbs_device.h"
 #include "control/lab/listener.h"
+#include "control/lab/mad_server.h"
 #include "control/lab/process.h"
 #include "control/run/fabric.h"
 
@@ -16,6 +18,8 @@ public:
     /// `before_acting` brings the fabric up to date.
     DeviceServer(asio::io_context& io, const std::filesystem::path& folder, Fabric& fabric,
                  std::function<void()> before_acting);
+
+    HostTrees& host_trees() { return host_trees_; }
 
     /// True if any had been rung.
     bool answer_doorbells();
@@ -28,13 +32,14 @@ public:
     [[nodiscard]] bool needs_attention() const;
     void attend();
 
-    /// Not counting those of rdma_cm, on which no program spins.
+    /// Not counting those of rdma_cm and umad, on which no program spins.
     [[nodiscard]] size_t open_devices() const { return sessions_.size(); }
     [[nodiscard]] std::vector<ProcessIdentity> programs() const;
 
     void close_all() {
         sessions_.clear();
         cm_sessions_.clear();
+        mads_.close_all();
     }
 
 private:
@@ -52,9 +57,13 @@ private:
     static void answer_cm(CmChannel& channel, const Request& request);
     void open_device(Session& session, Request& request);
     void open_channel(Session& session, const Request& request);
+    void open_mad_device(Session& session, const Request& request);
+    [[nodiscard]] Adapter& adapter_in(const abi::OpenRequest& request) const;
 
     Fabric& fabric_;
     std::function<void()> before_acting_;
+    HostTrees host_trees_;
+    MadServer mads_{before_acting_};
     std::deque<CmHost> cm_hosts_;
     std::list<Session> sessions_;
     std::list<Session> cm_sessions_;  // apart, since they have no doorbells to look at

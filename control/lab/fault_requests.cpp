@@ -19,7 +19,8 @@ void check_reach(const FaultSpec& fault, const Fabric& fabric) {
                                                            : "; add the fault there");
         }
     };
-    if (fault.is_of_adapter() || fault.kind == Kind::route || fault.kind == Kind::switch_down)
+    if (fault.is_of_adapter() || fault.kind == Kind::route || fault.kind == Kind::switch_down ||
+        fault.kind == Kind::manager_down)
         return require(fault.node);
     for (const Endpoint& end : fault.ports) {
         if (fault.kind == Kind::degrade || !placement.is_here(fabric.graph().far_end(end).node)) require(end.node);
@@ -34,7 +35,7 @@ json::value add(Run& run, const std::vector<std::string>& words) {
         if (entry.find(key) != nullptr) entry.fail(fmt::format("'{}' is given twice", key));
         entry.assign(*word, key.size() == word->size() || key.empty() ? *word : entry.origin);
     }
-    FaultSpec fault = read_fault(entry, run.fabric().graph());
+    FaultSpec fault = read_fault(entry, run.scenario());
     check_reach(fault, run.fabric());
     fault.known_to_all_parts = run.fabric().placement().wired;
     run.faults().add(std::move(fault), run.now());

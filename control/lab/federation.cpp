@@ -36,7 +36,9 @@ public:
                 return !names.empty() && std::find(names.begin(), names.end(), name.c_str()) == names.end();
             });
             each_switch(request, [&](const json::object& part) {
-                for (const char* list : {"ports", "routes"}) append(whole, part, list);
+                for (const char* list :
+                     {"ports", "routes", "keys", "links_down", "links_degraded", "errors", "congested"})
+                    append(whole, part, list);
             });
         }
         return answer;

@@ -102,7 +102,7 @@ private:
     }
 
     void start_apps() {
-        for (const AppSpec& app : run_.scenario().apps) control_.prepare_host(app.host);
+        for (const AppSpec& app : run_.scenario().apps) devices_.host_trees().prepare(app.host);
         apps_.start(place_.name, options_.app_output);
         apps_started_ = true;
     }

@@ -2,14 +2,13 @@
 #include "control/preload/cm_device.h"
 
 #include <netinet/in.h>
-#include <poll.h>
 #include <rdma/rdma_user_cm.h>
 
 #include <algorithm>
 #include <bit>
 
 #include "control/preload/hook.h"
-#include "control/preload/identity.h"
+#include "control/preload/lab_connection.h"
 
 namespace fabemu::preload {
 namespace {
@@ -29,31 +28,14 @@ bool read_from(Bytes bytes, T& value) {
     return true;
 }
 
-template <class T>
-Bytes bytes_of(const T& value) {
-    return {reinterpret_cast<const uint8_t*>(&value), sizeof value};
-}
-
 void take_tokens(int fd, uint32_t count) {
     for (uint32_t token = 0; count > 0; --count) syscall(SYS_recvfrom, fd, &token, sizeof token, MSG_DONTWAIT, 0, 0);
 }
 
-/// Each command brings a socket for its answer, so threads and signal handlers need no lock. `other` is the second
-/// channel that the command is about, if there is one.
+/// `other` is the second channel that the command is about, if there is one.
 int ask(int fd, Bytes command, int other = -1) {
-    std::array<int, 2> ends{};
-    if (syscall(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return errno;
-    const UniqueFd ours(ends[0]);
-    UniqueFd theirs(ends[1]);
-    while (!abi::send_message(fd, abi::RequestKind::command, command, {&ends[1], 1}, 0)) {
-        if (errno != EAGAIN) return EIO;
-        pollfd room{fd, POLLOUT, 0};
-        syscall(SYS_ppoll, &room, 1, nullptr, nullptr, 0);
-    }
-    theirs.reset();
-
     abi::Message<abi::CmReplyHeader> reply;
-    if (!abi::receive_message(ours.get(), reply, 0)) return EIO;
+    if (const int error = ask_aside(fd, abi::RequestKind::command, command, reply)) return error;
     take_tokens(fd, reply.header.spare_tokens);
     take_tokens(other, reply.header.spare_tokens_of_other);
     if (reply.size != 0) std::memcpy(std::bit_cast<void*>(reply.header.response), reply.body.data(), reply.size);
@@ -93,7 +75,7 @@ int set_option(int fd, Bytes bytes) {
 }  // namespace
 
 int CmDevice::open(int flags) {
-    const UniqueFd socket = abi::SocketPath(identity()->lab_folder.data(), abi::kDeviceSocket).connect(SOCK_SEQPACKET);
+    const UniqueFd socket = connect_to_lab();
     if (!socket) return fail(errno == EMFILE ? EMFILE : ENODEV);
     auto* device = make<CmDevice>();
     return device != nullptr ? device->hand_out(device->attach(socket.get(), flags), socket.get(), flags)
@@ -101,12 +83,8 @@ int CmDevice::open(int flags) {
 }
 
 int CmDevice::attach(int socket, int flags) {
-    const abi::OpenRequest request{abi::kVersion, 0, identity()->host};
     abi::Message<abi::ReplyHeader> reply;
-    if (!abi::send_message(socket, abi::RequestKind::open_cm, bytes_of(request), {}, 0) ||
-        !abi::receive_message(socket, reply, 0)) {
-        return ENODEV;
-    }
+    if (!open_at_lab(socket, abi::RequestKind::open_cm, 0, reply)) return ENODEV;
     read_from(reply.body, channel_);
     syscall(SYS_fcntl, socket, F_SETFL, flags & O_NONBLOCK);
     return reply.header.error;

@@ -28,6 +28,16 @@ FABEMU_HOOK ssize_t write(int fd, const void* data, size_t size) {
     return device != nullptr ? device->write(fd, data, size) : FABEMU_NEXT(write)(fd, data, size);
 }
 
+FABEMU_HOOK ssize_t read(int fd, void* into, size_t size) {
+    OpenFile* device = OpenFile::of(fd);
+    const auto result = device != nullptr ? device->read(fd, into, size) : std::nullopt;
+    return result ? *result : FABEMU_NEXT(read)(fd, into, size);
+}
+
+FABEMU_HOOK ssize_t __read_chk(int fd, void* into, size_t size, size_t room) {
+    return size <= room ? read(fd, into, size) : FABEMU_NEXT(__read_chk)(fd, into, size, room);
+}
+
 FABEMU_HOOK int close(int fd) {
     OpenFile::closing(fd, fd);
     return FABEMU_NEXT(close)(fd);

@@ -11,7 +11,7 @@
 #include <cstdlib>
 
 #include "control/preload/hook.h"
-#include "control/preload/identity.h"
+#include "control/preload/lab_connection.h"
 #include "control/preload/last_flush.h"
 #include "control/preload/last_thread.h"
 
@@ -62,7 +62,7 @@ int Device::open(int index, int flags) {
 }
 
 int Device::attach() {
-    socket_ = moved_up(abi::SocketPath(identity()->lab_folder.data(), abi::kDeviceSocket).connect(SOCK_SEQPACKET));
+    socket_ = moved_up(connect_to_lab());
     if (!socket_) return ENODEV;
 
     // The lab reaches our memory by our process id, which Yama must allow, or else through the mem file.
@@ -76,8 +76,7 @@ int Device::attach() {
     const abi::OpenRequest request{abi::kVersion, static_cast<uint32_t>(index_), identity()->host};
     const std::array<int, 2> files{maps.get(), mem.get()};
     abi::Message<abi::ReplyHeader> reply;
-    if (!abi::send_message(socket_.get(), abi::RequestKind::open,
-                           {reinterpret_cast<const uint8_t*>(&request), sizeof request},
+    if (!abi::send_message(socket_.get(), abi::RequestKind::open, bytes_of(request),
                            std::span(files).first(mem ? 2 : 1), 0) ||
         !abi::receive_message(socket_.get(), reply, 0)) {
         return ENODEV;

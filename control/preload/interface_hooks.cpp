@@ -10,6 +10,7 @@
 #include "control/preload/hook.h"
 #include "control/preload/identity.h"
 #include "control/preload/interfaces.h"
+#include "control/preload/open_file.h"
 
 using namespace fabemu::preload;
 
@@ -159,6 +160,9 @@ FABEMU_HOOK int ioctl(int fd, unsigned long code, ...) noexcept {
     va_start(rest, code);
     void* argument = va_arg(rest, void*);
     va_end(rest);
+    if (OpenFile* device = OpenFile::of(fd)) {
+        if (const auto result = device->control(fd, code, argument)) return *result;
+    }
     if (!is_about_interface(code) || argument == nullptr || identity() == nullptr)
         return FABEMU_NEXT(ioctl)(fd, code, argument);
     return code == SIOCGIFCONF ? list_interfaces(*static_cast<ifconf*>(argument))

@@ -81,9 +81,10 @@ void OpenFile::after_fork_in_child() {
     }
 }
 
-// Like the kernel, we take no commands from a child.
+// Like the kernel, we take no verbs commands from a child.
 ssize_t OpenFile::write(int fd, const void* command, size_t size) {
-    const int error = inherited_ ? EACCES : execute(fd, {static_cast<const uint8_t*>(command), size});
+    const int error =
+        inherited_ && !serves_children() ? EACCES : execute(fd, {static_cast<const uint8_t*>(command), size});
     return error != 0 ? fail(error) : static_cast<ssize_t>(size);
 }
 

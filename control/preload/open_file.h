@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <new>
+#include <optional>
 #include <span>
 
 #include "control/abi/unique_fd.h"
@@ -15,7 +16,7 @@ namespace fabemu::preload {
 
 class OpenFile {
 public:
-    /// The device behind a descriptor; null for any other. Fast, since every write(2) asks.
+    /// The device behind a descriptor; null for any other. Fast, since every read(2) and write(2) asks.
     static OpenFile* of(int fd);
 
     /// `copy` now refers to what `original` does.
@@ -26,6 +27,10 @@ public:
 
     /// As write(2) on the kernel's device.
     ssize_t write(int fd, const void* command, size_t size);
+
+    // As read(2) and ioctl(2). Empty if the descriptor itself answers rightly.
+    virtual std::optional<ssize_t> read(int /*fd*/, void* /*into*/, size_t /*size*/) { return std::nullopt; }
+    virtual std::optional<int> control(int /*fd*/, unsigned long /*code*/, void* /*argument*/) { return std::nullopt; }
 
     [[nodiscard]] dev_t number() const { return number_; }
 
@@ -52,6 +57,7 @@ private:
     /// Destroys the object and frees it.
     virtual void release() = 0;
     virtual void on_inherited() {}
+    [[nodiscard]] virtual bool serves_children() const { return false; }
 
     static void after_fork_in_child();
 

@@ -13,6 +13,7 @@
 #include "control/preload/cm_device.h"
 #include "control/preload/device.h"
 #include "control/preload/hook.h"
+#include "control/preload/mad_device.h"
 #include "control/preload/redirect.h"
 
 using namespace fabemu::preload;
@@ -23,8 +24,11 @@ template <class Open>
 int open_path(const char* path, int flags, Open open) {
     if ((flags & O_PATH) != 0) return with_path(path, open);
     if (is_rdma_cm(path)) return CmDevice::open(flags);
-    const int index = uverbs_index(path);
-    return index >= 0 ? Device::open(index, flags) : with_path(path, open);
+    if (const int index = device_index(path, "uverbs"); index >= 0) return Device::open(index, flags);
+    if (const int index = device_index(path, "umad"); index >= 0) return MadDevice::open_umad(index, flags);
+    if (const int index = device_index(path, "issm"); index >= 0) return MadDevice::open_issm(index, flags);
+    refresh_if_counter(path);
+    return with_path(path, open);
 }
 
 bool takes_mode(int flags) {
@@ -87,8 +91,9 @@ FABEMU_FORTIFIED_OPEN_HOOK(__open64_2, (const char* path, int flags), (to, flags
 FABEMU_FORTIFIED_OPEN_HOOK(__openat_2, (int at, const char* path, int flags), (at, to, flags))
 FABEMU_FORTIFIED_OPEN_HOOK(__openat64_2, (int at, const char* path, int flags), (at, to, flags))
 
-FABEMU_PATH_HOOK(FILE*, fopen, (const char* path, const char* mode), (to, mode))
-FABEMU_PATH_HOOK(FILE*, fopen64, (const char* path, const char* mode), (to, mode))
+FABEMU_PATH_HOOK(int, mkdir, (const char* path, mode_t mode) noexcept, (to, mode))
+FABEMU_PATH_HOOK(int, unlink, (const char* path) noexcept, (to))
+FABEMU_PATH_HOOK(int, remove, (const char* path) noexcept, (to))
 FABEMU_PATH_HOOK(DIR*, opendir, (const char* path), (to))
 FABEMU_PATH_HOOK(int, scandir, (const char* path, dirent*** list, int (*keep)(const dirent*),
                                 int (*order)(const dirent**, const dirent**)), (to, list, keep, order))
@@ -107,6 +112,20 @@ FABEMU_PATH_HOOK(ssize_t, getxattr, (const char* path, const char* name, void* i
 FABEMU_PATH_HOOK(ssize_t, lgetxattr, (const char* path, const char* name, void* into, size_t size) noexcept,
                  (to, name, into, size))
 // clang-format on
+
+FABEMU_HOOK FILE* fopen(const char* path, const char* mode) {
+    refresh_if_counter(path);
+    return with_path(path, FABEMU_CALL(fopen, (to, mode)));
+}
+
+FABEMU_HOOK FILE* fopen64(const char* path, const char* mode) {
+    refresh_if_counter(path);
+    return with_path(path, FABEMU_CALL(fopen64, (to, mode)));
+}
+
+FABEMU_HOOK int rename(const char* path, const char* target) noexcept {
+    return with_path(path, [&](const char* from) { return with_path(target, FABEMU_CALL(rename, (from, to))); });
+}
 
 FABEMU_HOOK char* realpath(const char* path, char* into) noexcept {
     return resolve_path(path, FABEMU_CALL(realpath, (to, into)));

@@ -16,13 +16,20 @@ bool is_about_interfaces(std::string_view path) {
            path == "/proc/net/if_inet6";
 }
 
+/// Each host has its own, and needs no root for them.
+bool is_managers_file(std::string_view path) {
+    if (!path.starts_with("/var/")) return false;
+    return path.starts_with("/var/log/opensm") || path.starts_with("/var/log//opensm") ||
+           path.starts_with("/var/cache/opensm") || path.starts_with("/var/cache/ibutils");
+}
+
 }  // namespace
 
 bool is_redirected(const char* path) {
     if (path == nullptr || path[0] != '/') return false;
     const std::string_view text = path;
     return (text.starts_with("/sys/class/infiniband") || text.starts_with("/dev/infiniband") ||
-            text.starts_with("/sys/class/misc/rdma_cm") || is_about_interfaces(text)) &&
+            text.starts_with("/sys/class/misc/rdma_cm") || is_about_interfaces(text) || is_managers_file(text)) &&
            identity() != nullptr;
 }
 
@@ -31,12 +38,14 @@ Redirect::Redirect(const char* path) {
     if (static_cast<size_t>(length) >= path_.size()) path_[0] = 0;  // no such file
 }
 
-int uverbs_index(const char* path) {
-    constexpr std::string_view kPrefix = "/dev/infiniband/uverbs";
-    if (!is_redirected(path) || !std::string_view(path).starts_with(kPrefix)) return -1;
+int device_index(const char* path, std::string_view kind) {
+    constexpr std::string_view kFolder = "/dev/infiniband/";
+    if (!is_redirected(path) || !std::string_view(path).starts_with(kFolder) ||
+        !std::string_view(path + kFolder.size()).starts_with(kind))
+        return -1;
     const char* end = path + std::strlen(path);
     int index = -1;
-    return std::from_chars(path + kPrefix.size(), end, index).ptr == end ? index : -1;
+    return std::from_chars(path + kFolder.size() + kind.size(), end, index).ptr == end ? index : -1;
 }
 
 bool is_rdma_cm(const char* path) {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <climits>
+#include <string_view>
 
 namespace fabemu::preload {
 
@@ -20,8 +21,8 @@ private:
 
 bool is_redirected(const char* path);
 
-/// N for /dev/infiniband/uverbsN, otherwise -1.
-int uverbs_index(const char* path);
+/// N for a path such as /dev/infiniband/uverbsN, otherwise -1.
+int device_index(const char* path, std::string_view kind);
 
 bool is_rdma_cm(const char* path);
 

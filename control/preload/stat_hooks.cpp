@@ -6,6 +6,7 @@
 #include "control/preload/cm_device.h"
 #include "control/preload/device.h"
 #include "control/preload/hook.h"
+#include "control/preload/mad_device.h"
 #include "control/preload/redirect.h"
 
 using namespace fabemu::preload;
@@ -32,7 +33,9 @@ void show_device(struct statx* status, dev_t number) {
 dev_t device_at(int fd, const char* path) {
     if (const OpenFile* file = path == nullptr || path[0] == 0 ? OpenFile::of(fd) : nullptr) return file->number();
     if (is_rdma_cm(path)) return CmDevice::device_number();
-    const int index = uverbs_index(path);
+    if (const int index = device_index(path, "umad"); index >= 0) return MadDevice::umad_number(index);
+    if (const int index = device_index(path, "issm"); index >= 0) return MadDevice::issm_number(index);
+    const int index = device_index(path, "uverbs");
     return index >= 0 ? Device::device_number(index) : 0;
 }
 

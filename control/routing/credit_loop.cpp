@@ -21,7 +21,7 @@ public:
         for (const NodeIndex index : graph.switches()) channels_[index].resize(graph[index].peers.size());
     }
 
-    void add(const Routes& routes) {
+    void add(const Routes& routes, unsigned path) {
         const Graph& graph = graph_;
         const SwitchGraph switches(graph);
         std::vector<NodeIndex> walked_for(graph.size(), static_cast<NodeIndex>(graph.size()));
@@ -29,10 +29,10 @@ public:
             for (const SwitchId leaf : switches.leaves()) {
                 for (NodeIndex at = graph.switches()[leaf];
                      std::exchange(walked_for[at], destination) != destination;) {
-                    const PortNumber out = routes.port(graph[at], destination);
+                    const PortNumber out = routes.port(graph[at], destination, path);
                     if (out == kNoPort || !graph[beyond({at, out})].is_switch) break;
                     const NodeIndex next = beyond({at, out});
-                    const PortNumber onward = routes.port(graph[next], destination);
+                    const PortNumber onward = routes.port(graph[next], destination, path);
                     if (onward != kNoPort) channels_[at][out].waits_for.set(onward);
                     at = next;
                 }
@@ -101,7 +101,7 @@ private:
 
 std::vector<Endpoint> find_credit_loop(const Graph& graph, const Routes& routes) {
     Dependencies dependencies(graph);
-    dependencies.add(routes);
+    for (unsigned path = 0; path < 1U << routes.lmc; ++path) dependencies.add(routes, path);
     return dependencies.find_cycle();
 }
 

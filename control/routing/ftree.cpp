@@ -6,23 +6,24 @@
 
 #include <algorithm>
 
-#include "control/routing/table_builder.h"
-
 namespace fabemu {
 namespace {
 
 class FatTree {
 public:
-    FatTree(const Graph& graph, const SwitchGraph& switches)
-        : graph_(graph),
-          switches_(switches),
-          tier_(switches.distances(switches.leaves())),
-          order_(switches, depths(tier_)),
-          tables_(graph, switches, RoutingEngine::ftree),
-          descents_(switches.size(), std::vector<uint32_t>(kMaxPorts + 1U)) {}
+    explicit FatTree(TableBuilder tables)
+        : graph_(tables.graph()),
+          switches_(tables.switches()),
+          tier_(switches_.distances(switches_.leaves())),
+          order_(switches_, depths(tier_)),
+          tables_(std::move(tables)),
+          descents_(switches_.size(), std::vector<uint32_t>(kMaxPorts + 1U)) {}
 
     std::variant<Routes, std::string> route() {
         if (auto reason = link_within_tier()) return *reason;
+        const bool keeps = tables_.has_precedent();
+        for (SwitchId destination = 0; keeps && destination < switches_.size(); ++destination)
+            tables_.keep(destination, order_.paths(destination));
         std::optional<NextHops> detour;
         for (SwitchId destination = 0; destination < switches_.size(); ++destination) {
             NextHops next = order_.paths(destination);
@@ -32,8 +33,9 @@ public:
                 return fmt::format("no path from {} to {} goes only up and then only down", name(*leaf),
                                    name(destination));
             }
-            for (const auto& attached : switches_.adapters(destination))
-                route_adapter(destination, attached.adapter, next);
+            for (const auto& attached : switches_.adapters(destination)) {
+                if (!keeps) route_adapter(destination, attached.adapter, next);
+            }
             tables_.spread(destination, next);
             if (!detour && tier_[destination] == 0 &&
                 std::none_of(order_.top_down().begin(), order_.top_down().end(), cut_off)) {
@@ -42,9 +44,11 @@ public:
         }
         // Switches in the upper tiers reach each other only by turning upwards. They all do so on the way to one leaf.
         if (!detour && switches_.size() > 0) return "no leaf reaches every switch by going up and then down";
-        for (SwitchId destination = 0; destination < switches_.size(); ++destination)
+        for (SwitchId destination = 0; destination < switches_.size(); ++destination) {
+            if (keeps) tables_.keep(destination, *detour);
             tables_.spread(destination, *detour);
-        return tables_.finish();
+        }
+        return tables_.finish(RoutingEngine::ftree);
     }
 
 private:
@@ -83,7 +87,7 @@ private:
         for (const SwitchId at : order_.top_down()) {
             if (joins[at]) continue;
             const auto towards_path = [&](const Hop& hop) { return order_.goes_up(at, hop) && joins[hop.to]; };
-            joins[at] = tables_.set_least_loaded(at, adapter, next[at], towards_path) != nullptr;
+            joins[at] = tables_.set_least_loaded(at, adapter, next[at], towards_path);
         }
     }
 
@@ -97,8 +101,8 @@ private:
 
 }  // namespace
 
-std::variant<Routes, std::string> route_fat_tree(const Graph& graph, const SwitchGraph& switches) {
-    return FatTree(graph, switches).route();
+std::variant<Routes, std::string> route_fat_tree(TableBuilder tables) {
+    return FatTree(std::move(tables)).route();
 }
 
 }  // namespace fabemu

@@ -3,12 +3,11 @@
 
 #include <variant>
 
-#include "control/routing/routing.h"
-#include "control/routing/switch_graph.h"
+#include "control/routing/table_builder.h"
 
 namespace fabemu {
 
 /// The routes, or why the graph is not a fat tree.
-std::variant<Routes, std::string> route_fat_tree(const Graph& graph, const SwitchGraph& switches);
+std::variant<Routes, std::string> route_fat_tree(TableBuilder tables);
 
 }  // namespace fabemu

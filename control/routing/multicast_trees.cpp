@@ -6,8 +6,6 @@
 namespace fabemu {
 namespace {
 
-constexpr uint32_t kUnreachable = SwitchGraph::kUnreachable;
-
 struct Count {
     uint32_t senders = 0;
     uint32_t receivers = 0;
@@ -20,7 +18,7 @@ MulticastTrees::MulticastTrees(SwitchGraph switches, RoutingEngine engine)
     if (engine == RoutingEngine::updn) return;
     // Shortest paths through a Clos network keep to its tiers too.
     std::vector<uint32_t> depths = switches_.distances(switches_.leaves());
-    for (uint32_t& depth : depths) depth = kUnreachable - depth;
+    for (uint32_t& depth : depths) depth = SwitchGraph::kUnreachable - depth;
     by_tier_.emplace(switches_, depths);
 }
 
@@ -47,7 +45,7 @@ std::optional<MulticastTrees::Tree> MulticastTrees::span_in(const UpDownOrder& o
     std::vector<SwitchId> tops;
     ptrdiff_t leaves = 0;
     for (SwitchId at = 0; at < switches_.size(); ++at) {
-        if (distance[at] == kUnreachable) continue;
+        if (distance[at] == SwitchGraph::kUnreachable) continue;
         const std::vector<Hop>& hops = switches_.hops(at);
         if (std::none_of(hops.begin(), hops.end(), [&](const Hop& hop) { return order.goes_up(at, hop); }))
             tops.push_back(at);

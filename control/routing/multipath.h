@@ -17,6 +17,10 @@ public:
         return order_ ? order_->paths(destination) : switches_.shortest_paths(destination);
     }
 
+    [[nodiscard]] std::optional<SwitchId> root() const {
+        return order_ && switches_.size() != 0 ? std::optional(order_->top_down().front()) : std::nullopt;
+    }
+
 private:
     const SwitchGraph& switches_;
     std::optional<UpDownOrder> order_;

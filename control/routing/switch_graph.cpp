@@ -67,6 +67,10 @@ std::vector<uint32_t> SwitchGraph::depths_below_central_leaf() const {
             least[at] = deepest;
         }
     }
+    const auto kept = root_ ? distances({*root_}) : std::vector<uint32_t>();
+    for (SwitchId at = 0; at < kept.size(); ++at) {
+        if (kept[at] != kUnreachable) best[at] = kept[at];
+    }
     return best;
 }
 

@@ -42,6 +42,9 @@ public:
     /// Hops from the nearest of `starts`.
     [[nodiscard]] std::vector<uint32_t> distances(const std::vector<SwitchId>& starts) const;
 
+    /// Makes this the root of up/down routing, as it was before the graph changed.
+    void set_root(std::optional<SwitchId> root) { root_ = root; }
+
     /// Hops from the root of up/down routing. Each piece of a fabric that has come apart has its own.
     [[nodiscard]] std::vector<uint32_t> depths_below_central_leaf() const;
 
@@ -51,6 +54,7 @@ private:
     NextHops hops_;
     std::vector<std::vector<Attached>> adapters_;
     std::vector<SwitchId> leaves_;
+    std::optional<SwitchId> root_;
 };
 
 /// An order of the switches from the top down, which makes each cable go up in one direction. Paths that never go up

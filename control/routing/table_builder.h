@@ -8,57 +8,49 @@ namespace fabemu {
 
 class TableBuilder {
 public:
-    TableBuilder(const Graph& graph, const SwitchGraph& switches, RoutingEngine engine)
-        : graph_(graph),
-          switches_(switches),
-          routes_{engine, {switches.size(), std::vector<PortNumber>(graph.size(), kNoPort)}},
-          load_(switches.size()) {
-        for (SwitchId at = 0; at < switches.size(); ++at) {
-            load_[at].resize(graph[graph.switches()[at]].peers.size());
-            set(at, graph.switches()[at], 0);
-            for (const auto& attached : switches.adapters(at)) set(at, attached.adapter, attached.port);
-        }
-    }
+    TableBuilder(const Graph& graph, const SwitchGraph& switches, uint8_t lmc, const Precedent* precedent);
 
-    [[nodiscard]] bool is_set(SwitchId at, NodeIndex destination) const {
-        return routes_.ports[at][destination] != kNoPort;
-    }
+    [[nodiscard]] const Graph& graph() const { return graph_; }
+    [[nodiscard]] const SwitchGraph& switches() const { return switches_; }
+    [[nodiscard]] bool has_precedent() const { return precedent_ != nullptr; }
 
+    /// Of the first path.
     void set(SwitchId at, NodeIndex destination, PortNumber port) {
-        routes_.ports[at][destination] = port;
+        entry(at, destination, 0) = port;
         load_[at][port] += graph_[destination].is_switch ? 0 : 1;  // a switch receives next to nothing
     }
 
-    /// The adapters that have been routed through a port so far.
-    [[nodiscard]] uint32_t load(SwitchId at, PortNumber port) const { return load_[at][port]; }
-
-    /// Takes the least loaded of the hops that `accepts`. Null if there is none.
+    /// Takes the hop that the fewest adapters have been routed through, of those that `accepts`. False if there is
+    /// none.
     template <class Filter>
-    const Hop* set_least_loaded(SwitchId at, NodeIndex destination, const std::vector<Hop>& hops, Filter accepts) {
+    bool set_least_loaded(SwitchId at, NodeIndex destination, const std::vector<Hop>& hops, Filter accepts) {
+        const std::vector<uint32_t>& load = load_[at];
         const Hop* best = nullptr;
         for (const Hop& hop : hops) {
-            if (accepts(hop) && (best == nullptr || load(at, hop.port) < load(at, best->port))) best = &hop;
+            if ((best == nullptr || load[hop.port] < load[best->port]) && accepts(hop)) best = &hop;
         }
         if (best != nullptr) set(at, destination, best->port);
-        return best;
+        return best != nullptr;
     }
 
-    /// Routes a switch and its adapters at every switch that has no route to them yet.
-    void spread(SwitchId destination, const NextHops& next) {
-        const auto fill = [&](NodeIndex node) {
-            for (SwitchId at = 0; at < switches_.size(); ++at) {
-                if (!is_set(at, node)) set_least_loaded(at, node, next[at], [](const Hop& /*hop*/) { return true; });
-            }
-        };
-        for (const auto& attached : switches_.adapters(destination)) fill(attached.adapter);
-        fill(graph_.switches()[destination]);
-    }
+    // These route a switch and its adapters wherever there is no route to them yet.
 
-    Routes finish() { return std::move(routes_); }
+    /// By the precedent, if that is among the next hops. Comes first for all, so that the loads are known.
+    void keep(SwitchId destination, const NextHops& next);
+    void spread(SwitchId destination, const NextHops& next);
+
+    Routes finish(RoutingEngine engine);
 
 private:
+    PortNumber& entry(SwitchId at, NodeIndex destination, unsigned path) {
+        return routes_.ports[at][destination << routes_.lmc | path];
+    }
+    [[nodiscard]] std::vector<NodeIndex> nodes_at(SwitchId destination) const;
+    void add_paths(SwitchId at, NodeIndex destination, const std::vector<Hop>& hops);
+
     const Graph& graph_;
     const SwitchGraph& switches_;
+    const Precedent* precedent_;
     Routes routes_;
     std::vector<std::vector<uint32_t>> load_;
 };

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "control/sm/route_controller.h"
+#include "control/sm/subnet_manager.h"
 #include "dataplane/io/ethernet_link.h"
 #include "dataplane/io/guest_link.h"
 #include "dataplane/io/ib_link.h"
@@ -88,8 +89,11 @@ void Border::review() {
     publish();
     if (!has_swept_ && (placement_.stands_alone() || !first_below(PortState::init))) {
         has_swept_ = true;
-        if (fabric_.manager() != nullptr) fabric_.manager()->sweep();
+        fabric_.managers().start_master();
     }
+    // A standby that polled before the first sweep had reached it would take the master for dead.
+    const bool is_set_up = placement_.stands_alone() ? has_settled() : is_whole();
+    if (has_swept_ && is_set_up && !std::exchange(has_standbys_, true)) fabric_.managers().start_standbys();
     has_been_whole_ = has_been_whole_ || is_whole();
 }
 
@@ -113,9 +117,9 @@ std::optional<Endpoint> Border::first_below(PortState wanted) const {
 }
 
 bool Border::is_whole() const {
-    if (fabric_.is_ethernet()) return !first_below(PortState::active) && fabric_.converges_at() == kNever;
+    if (fabric_.is_ethernet()) return !first_below(PortState::active) && fabric_.has_converged();
     if (!fabric_.has_manager()) return !first_below(PortState::init);
-    if (first_below(PortState::active) || (fabric_.manager() != nullptr && fabric_.manager()->sweeping())) return false;
+    if (first_below(PortState::active) || fabric_.managers().sweeping()) return false;
     for (NodeIndex node = 0; node < graph_.size(); ++node) {
         if (fabric_.lid(node) == Lid::none) return false;
     }
@@ -139,8 +143,7 @@ void Border::announce_beginning() {
 }
 
 bool Border::has_settled() const {
-    const bool sweeping = fabric_.manager() != nullptr && fabric_.manager()->sweeping();
-    return WallClock::now() - started_ > 2 * LinkSession::kHelloInterval && !sweeping;
+    return WallClock::now() - started_ > 2 * LinkSession::kHelloInterval && !fabric_.managers().sweeping();
 }
 
 void Border::take_leave() {

@@ -86,6 +86,7 @@ private:
     WallClock::time_point next_review_;
     WallClock::time_point started_ = WallClock::now();
     bool has_swept_ = false;
+    bool has_standbys_ = false;
     bool another_has_begun_ = false;
     bool has_been_whole_ = false;
 };

@@ -1,4 +1,4 @@
-// Building a fabric, bringing it up, and cutting its links.
+// Building a fabric, bringing it up, and routing it if it is Ethernet.
 #include "control/run/fabric.h"
 
 #include <algorithm>
@@ -7,6 +7,7 @@
 #include "control/insight/design_checks.h"
 #include "control/sm/group_controller.h"
 #include "control/sm/route_controller.h"
+#include "control/sm/subnet_manager.h"
 #include "control/topology/input_error.h"
 
 namespace fabemu {
@@ -22,6 +23,17 @@ std::vector<Station> neighbours_of(const Graph& graph, NodeIndex adapter) {
     return stations;
 }
 
+NodeIdentity identity_of(const Graph& graph, NodeIndex index) {
+    const GraphNode& node = graph[index];
+    NodeIdentity identity{node.name, node.guid, graph.description_of(index)};
+    if (node.hardware && !node.is_switch) {
+        identity.card = node.hardware->card;
+        identity.port = node.hardware->port;
+        identity.ports = node.hardware->ports;
+    }
+    return identity;
+}
+
 }  // namespace
 
 Fabric::Fabric(const Scenario& scenario, BufferPool& buffers) : scenario_(scenario), engine_(buffers) {
@@ -33,10 +45,11 @@ Fabric::Fabric(const Scenario& scenario, BufferPool& buffers) : scenario_(scenar
         Port::connect(port(link.a), port(link.b), link.spec);
         mixed_mtus_ = mixed_mtus_ || link.spec.mtu != graph().links().front().spec.mtu;
     }
-    // The manager keeps the LIDs that it finds.
-    for (NodeIndex node = 0; node < graph().size() && has_manager(); ++node) {
+    // A manager keeps the LIDs that it finds.
+    for (NodeIndex node = 0; node < graph().size() && !is_ethernet(); ++node) {
         if (const auto& hardware = graph()[node].hardware) port({node, 0}).settings().lid = hardware->lid;
     }
+    managers_ = std::make_unique<Managers>(scenario, nodes_);
 }
 
 Fabric::~Fabric() = default;
@@ -45,7 +58,7 @@ void Fabric::build_infiniband() {
     const IbSettings& ib = scenario_.ib;
     for (NodeIndex index = 0; index < graph().size(); ++index) {
         const GraphNode& node = graph()[index];
-        const NodeIdentity identity{node.name, node.guid};
+        const NodeIdentity identity = identity_of(graph(), index);
         if (node.is_switch) {
             auto made =
                 std::make_unique<IbSwitch>(engine_, identity, node.port_count(), scenario_.switch_latency, ib.buffers);
@@ -53,11 +66,8 @@ void Fabric::build_infiniband() {
                 made->enable_marking(ib.marking, {scenario_.seed, kFirstSwitchStream + node.ordinal});
             nodes_.switches.push_back(std::move(made));
         } else {
-            auto made =
-                std::make_unique<IbAdapter>(engine_, identity, ib.buffers, ib.congestion_control ? &ib.table : nullptr);
-            if (ib.embedded_manager && node.ordinal == 0 && placement().is_here(index))
-                manager_ = std::make_unique<SubnetManager>(*made, ib.policy);
-            nodes_.adapters.push_back(std::move(made));
+            nodes_.adapters.push_back(std::make_unique<IbAdapter>(engine_, identity, ib.buffers,
+                                                                  ib.congestion_control ? &ib.table : nullptr));
         }
     }
 }
@@ -70,7 +80,7 @@ void Fabric::build_ethernet() {
 
     for (NodeIndex index = 0; index < graph().size(); ++index) {
         const GraphNode& node = graph()[index];
-        const NodeIdentity identity{node.name, node.guid};
+        const NodeIdentity identity = identity_of(graph(), index);
         if (node.is_switch) {
             const RoceSwitch::Parts parts{node.port_count(),
                                           scenario_.switch_latency,
@@ -105,16 +115,26 @@ void Fabric::bring_up() {
     }
     if (is_ethernet()) converge();
     if (placement().has_border()) return;
-    if (manager_) manager_->sweep();
-    while ((!manager_ || manager_->sweeping()) && engine_.step()) {
+    managers_->start_master();
+    while ((!has_manager() || managers_->sweeping()) && engine_.step()) {
     }
-    if (manager_ && !manager_->failures().empty())
-        throw InputError("{}: {}", scenario_.name, manager_->failures().front());
+    if (const SubnetManager* master = manager()) {
+        if (!master->misfit().empty()) throw InputError("{}", master->misfit());
+        if (!master->failures().empty()) throw InputError("{}: {}", scenario_.name, master->failures().front());
+    }
+    managers_->start_standbys();
+}
+
+SubnetManager* Fabric::manager() const {
+    const Managers::Seat* master = managers_->master();
+    return master != nullptr ? master->manager.get() : nullptr;
 }
 
 std::optional<RoutingEngine> Fabric::routing() const {
     if (is_ethernet()) return scenario_.roce.routing;
-    return manager_ ? std::optional(manager_->routing()) : std::nullopt;
+    const SubnetManager* master = manager();
+    return master != nullptr && !master->map().by_lid.empty() ? std::optional(master->map().routes.engine)
+                                                              : std::nullopt;
 }
 
 Port& Fabric::port(Endpoint end) const {
@@ -147,26 +167,6 @@ uint32_t Fabric::path_mtu(NodeIndex a, NodeIndex b) const {
             ->spec.mtu;
     }
     return std::min(least_mtu(a, b), least_mtu(b, a));
-}
-
-void Fabric::cut(Endpoint end) {
-    if (cuts_[std::min(end, graph().far_end(end))]++ == 0) set_cut(end, true);
-}
-
-void Fabric::mend(Endpoint end) {
-    if (--cuts_.at(std::min(end, graph().far_end(end))) == 0) set_cut(end, false);
-}
-
-void Fabric::set_cut(Endpoint end, bool cut) {
-    if (port(end).link().is_external()) {
-        for (const Endpoint& each : {end, graph().far_end(end)}) {
-            if (placement().is_here(each.node)) border_->hold_down(each, cut);
-        }
-    } else if (placement().is_here(end.node)) {
-        cut ? port(end).take_link_down() : port(end).bring_link_up();
-        note_link_change();
-        if (border_ != nullptr) border_->on_inner_link_change();
-    }
 }
 
 // On InfiniBand the switches tell the manager themselves.

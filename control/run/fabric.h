@@ -1,9 +1,9 @@
 // The switches and adapters of a scenario, built and cabled, with the manager or the routes that they need.
 #pragma once
 
-#include "control/insight/fabric_state.h"
-#include "control/scenario/scenario.h"
-#include "control/sm/subnet_manager.h"
+#include <set>
+
+#include "control/run/managers.h"
 
 namespace fabemu {
 
@@ -39,15 +39,19 @@ public:
     [[nodiscard]] const Graph& graph() const { return scenario_.graph; }
     [[nodiscard]] const FabricState& state() const { return nodes_; }
     [[nodiscard]] const Placement& placement() const { return scenario_.placement; }
+    [[nodiscard]] const SubnetPolicy& policy() const { return scenario_.ib.policy; }
     void set_border(FabricBorder* border) { border_ = border; }
     [[nodiscard]] const FabricBorder* border() const { return border_; }
     [[nodiscard]] bool is_ethernet() const { return scenario_.mode == Mode::roce; }
 
     /// In whichever part.
-    [[nodiscard]] bool has_manager() const { return !is_ethernet() && scenario_.ib.embedded_manager; }
+    [[nodiscard]] bool has_manager() const { return scenario_.has_manager(); }
 
-    /// Null unless this process runs it.
-    [[nodiscard]] SubnetManager* manager() const { return manager_.get(); }
+    Managers& managers() { return *managers_; }
+    [[nodiscard]] const Managers& managers() const { return *managers_; }
+
+    /// The master. Null unless this process runs it.
+    [[nodiscard]] SubnetManager* manager() const;
 
     /// What made the routes, if there are any.
     [[nodiscard]] std::optional<RoutingEngine> routing() const;
@@ -67,14 +71,19 @@ public:
     void cut(Endpoint end);
     void mend(Endpoint end);
 
+    /// Of what one end sends.
+    void limit_speed(Endpoint end, std::optional<LinkSpeed> limit);
+
     /// Has an Ethernet fabric's routes catch up, in their own time.
     void note_link_change();
 
     void set_listener(const Gid& group, NodeIndex adapter, bool listens);
 
-    /// When an Ethernet fabric's routes catch up with its links; kNever if they have. Call `converge` then.
-    [[nodiscard]] Time converges_at() const { return converges_at_; }
-    void converge();
+    [[nodiscard]] bool has_converged() const { return converges_at_ == kNever; }
+
+    /// When routes next catch up with links, or a link is to train; kNever if neither. Call `do_duties` then.
+    [[nodiscard]] Time next_duty() const;
+    void do_duties();
 
     /// At a barrier: brings the multicast trees of an Ethernet fabric up to date with their members.
     void route_groups();
@@ -88,19 +97,32 @@ public:
     }
 
 private:
+    struct Speeds {
+        std::optional<LinkSpeed> trained;
+        std::optional<LinkSpeed> limit;
+    };
+
     void build_infiniband();
     void build_ethernet();
 
     [[nodiscard]] std::vector<RoceSwitch*> roce_switches() const;
+    void converge();
     void set_cut(Endpoint end, bool cut);
+    void apply_speed(Endpoint end);
+
+    /// A cable goes by its lesser end.
+    [[nodiscard]] Endpoint cable_at(Endpoint end) const { return std::min(end, graph().far_end(end)); }
     [[nodiscard]] uint32_t least_mtu(NodeIndex from, NodeIndex to) const;
 
     const Scenario& scenario_;
     Engine engine_;
     FabricState nodes_;
-    std::unique_ptr<SubnetManager> manager_;
+    std::unique_ptr<Managers> managers_;
     std::unique_ptr<GroupController> groups_;  // on Ethernet
-    std::map<Endpoint, unsigned> cuts_;        // by a link's lesser end
+    std::map<Endpoint, unsigned> cuts_;        // by cable
+    std::set<Endpoint> training_;              // cables, each of which has one cut for it
+    std::multimap<Time, Endpoint> trained_at_;
+    std::map<Endpoint, Speeds> speeds_;  // of the ports that have had another than their cable's
     Time converges_at_ = kNever;
     FabricBorder* border_ = nullptr;
     bool mixed_mtus_ = false;

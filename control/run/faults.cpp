@@ -15,9 +15,7 @@ namespace {
 bool is_ours_to_strike(const FaultSpec& spec, Endpoint sender, const Fabric& fabric) {
     if (!spec.known_to_all_parts) return true;
     const Placement& placement = fabric.placement();
-    const Endpoint end = spec.count ? spec.ports.front() : sender;
-    return placement.is_here(placement.role(end.node) == Placement::Role::outside ? fabric.graph().far_end(end).node
-                                                                                  : end.node);
+    return placement.is_here(placement.keeper_of(fabric.graph(), spec.count ? spec.ports.front() : sender));
 }
 
 }  // namespace
@@ -67,7 +65,7 @@ void Faults::act() {
         if (fault.state == State::active && fault.ends <= now()) end(fault);
         if (fault.state == State::active && fault.next_flap <= now()) flap(fault);
     }
-    if (fabric_.converges_at() <= now()) fabric_.converge();
+    fabric_.do_duties();
 
     next_change_ = kNever;
     for (const Fault& fault : faults_) {
@@ -84,6 +82,7 @@ void Faults::start(Fault& fault) {
         case Kind::switch_down: fabric_.switch_at(spec.node).forget_routes(); [[fallthrough]];
         case Kind::link_down: return set_cutting(fault, true);
         case Kind::flap: return flap(fault);
+        case Kind::manager_down: return fabric_.managers().stop(spec.node);
         case Kind::degrade:
         case Kind::stall:
         case Kind::slow: return apply_rate(spec);
@@ -105,6 +104,7 @@ void Faults::end(Fault& fault) {
     fault.state = State::over;
     fault.ends = now();
     set_cutting(fault, false);
+    if (spec.kind == Kind::manager_down) fabric_.managers().resume(spec.node);
     if (spec.kind == Kind::route) fabric_.switch_at(spec.node).remove_misroute(fault.misroute);
     if (spec.kind == Kind::degrade || spec.is_of_adapter()) apply_rate(spec);
     for (size_t i = 0; i < fault.on_packets.size(); ++i)
@@ -139,14 +139,11 @@ void Faults::apply_rate(const FaultSpec& changed) {
         return fabric_.adapter(changed.node).limit_drain(least ? std::optional(least->rate) : std::nullopt);
     }
     for (const Endpoint& end : changed.ports) {
-        Port& port = fabric_.port(end);
-        const LinkSpeed& own = own_speeds_.emplace(end, port.link().speed).first->second;
         const auto least = slowest([&](const FaultSpec& spec) {
             return spec.kind == Kind::degrade &&
                    std::find(spec.ports.begin(), spec.ports.end(), end) != spec.ports.end();
         });
-        port.set_speed(least.value_or(own));
-        if (!fabric_.graph()[end.node].is_switch) fabric_.adapter(end.node).announce_port_change();
+        fabric_.limit_speed(end, least);
     }
 }
 
@@ -169,6 +166,7 @@ uint64_t Faults::meter(const Fault& fault) const {
         case Kind::stall:
         case Kind::slow: return fabric_.adapter(spec.node).counters().rx_delayed_packets;
         case Kind::route: return fault.misroute.hits;
+        case Kind::manager_down: return fabric_.port({spec.node, 1}).counters().dropped(Drop::no_agent);
         default: return fault.struck;
     }
 }

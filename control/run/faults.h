@@ -23,7 +23,7 @@ public:
     void remove(const std::string& name);
 
     /// When `act` must be called next; kNever if nothing is left to change.
-    [[nodiscard]] Time next_change() const { return std::min(next_change_, fabric_.converges_at()); }
+    [[nodiscard]] Time next_change() const { return std::min(next_change_, fabric_.next_duty()); }
     void act();
 
     /// An entry for each, with times from `zero`.
@@ -62,7 +62,6 @@ private:
     uint32_t streams_used_ = 0;
     Time next_change_ = kNever;
     std::list<Fault> faults_;
-    std::map<Endpoint, LinkSpeed> own_speeds_;  // of the ports that have been degraded
 };
 
 }  // namespace fabemu

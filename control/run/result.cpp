@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "control/run/expectation.h"
+#include "control/run/health.h"
 #include "control/run/run.h"
 
 namespace fabemu {
@@ -62,7 +63,7 @@ json::object rates_of(const json::object& flows) {
 }
 
 json::object assemble(const Scenario& scenario, Time elapsed, json::object flows, const Tally& sum,
-                      const json::array& faults, const std::vector<Finding>& findings,
+                      const json::array& faults, json::object managers, const std::vector<Finding>& findings,
                       const std::vector<AppResult>& apps) {
     json::object drops;
     for (const auto& [reason, count] : sum.drops) drops[describe(reason).name] = count;
@@ -91,6 +92,7 @@ json::object assemble(const Scenario& scenario, Time elapsed, json::object flows
     result["drops"] = std::move(drops);
     json::object& by_name = result["faults"].emplace_object();
     for (const json::value& fault : faults) by_name[text_of(fault.at("name"))] = fault;
+    result["managers"] = std::move(managers);
     result["findings"] = to_json(findings);
 
     json::array verdicts;
@@ -114,7 +116,8 @@ json::object flows_of(const Run& run) {
 
 json::object result_of(const Run& run, const std::vector<AppResult>& apps) {
     return assemble(run.scenario(), run.horizon() - run.zero(), flows_of(run), tally(run.fabric()),
-                    run.faults().describe(run.zero()), run.findings(), apps);
+                    run.faults().describe(run.zero()), managers_summary(run.fabric(), run.zero()), run.findings(),
+                    apps);
 }
 
 // Tries them on the result of a run in which nothing has happened yet.
@@ -123,7 +126,8 @@ void validate_expectations(const Scenario& scenario) {
     for (const FlowSpec& flow : scenario.flows) flows[flow.name] = flow_entry(0, 0, nullptr, Flow::Status::running);
     json::array faults;
     for (const FaultSpec& fault : scenario.faults) faults.push_back(fault_entry(fault, "waiting", 0, {}, kNever));
-    assemble(scenario, {}, std::move(flows), {}, faults, {}, std::vector<AppResult>(scenario.apps.size()));
+    assemble(scenario, {}, std::move(flows), {}, faults, blank_managers_summary(), {},
+             std::vector<AppResult>(scenario.apps.size()));
 }
 
 bool passes(const json::object& result) {

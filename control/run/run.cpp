@@ -48,7 +48,7 @@ Run::Run(const Scenario& scenario, BufferPool& buffers, const Options& options)
     }
     fabric_.bring_up();
     if (!scenario.placement.wired || scenario.placement.own_part == 0)
-        design_findings_ = check_design(scenario).findings;
+        design_findings_ = check_design(scenario, fabric_.manager()).findings;
     if (!scenario.placement.has_border()) begin();
 }
 
@@ -109,7 +109,10 @@ void Run::at_barrier() {
     }
 
     lookout_.look(now() - zero_, fabric_.engine().packets().in_use() != 0, moved);
-    if (faults_.next_change() <= now()) faults_.act();
+    if (faults_.next_change() <= now()) {
+        faults_.act();
+        last_fault_ = now();
+    }
     fabric_.route_groups();
 
     if (!options_.ends) return;
@@ -136,12 +139,18 @@ bool Run::awaits_datagrams() const {
     });
 }
 
-// Pauses are repeated for ever, so a stopped Ethernet fabric still has events.
+// Pauses and the polls of standby managers are repeated for ever, so a stopped fabric may still have events.
 bool Run::nothing_can_move() const {
     const Engine& engine = fabric_.engine();
     if (faults_.next_change() != kNever) return false;
     if (engine.next_event() == kNever) return lookout_.next_look() == kNever;
-    const Time still = now() - engine.last_work();
+    Time still = now() - engine.last_work();
+    if (fabric_.managers().seats().size() > 1) {
+        const SubnetPolicy& policy = scenario_.ib.policy;
+        const bool may_take_over = now() - last_fault_ <= (policy.polls_missed + 2) * policy.poll_interval;
+        if (may_take_over || lookout_.next_look() != kNever) return false;
+        still = engine.next_event() - engine.last_work();
+    }
     return still > lookout_.patience() && still > 2 * fabric_.longest_pause();
 }
 
@@ -172,6 +181,9 @@ double Run::gbps(size_t flow) const {
 std::vector<Finding> Run::findings() const {
     std::vector<Finding> all = design_findings_;
     lookout_.append_findings(all);
+    if (const SubnetManager* master = fabric_.manager()) {
+        if (auto fallback = find_fallback(*master)) all.push_back(std::move(*fallback));
+    }
     for (const Flow& flow : flows_) {
         if (flow.error() != IBV_WC_RETRY_EXC_ERR) continue;
         const FlowSpec& spec = flow.spec();

@@ -85,6 +85,7 @@ private:
     Lookout lookout_;
     Time zero_{};
     Time last_barrier_{};
+    Time last_fault_{};
     Time first_event_ = kNever;  // since the last barrier
     std::optional<std::vector<uint64_t>> delivered_at_warmup_;
     size_t finished_flows_ = 0;  // so many at the front are known to have finished

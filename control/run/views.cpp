@@ -5,6 +5,7 @@
 
 #include "control/run/fabric.h"
 #include "control/topology/input_error.h"
+#include "dataplane/engine/port_info.h"
 
 namespace fabemu {
 namespace {
@@ -17,13 +18,8 @@ std::vector<NodeIndex> select(const Graph& graph, const std::vector<std::string>
         nodes.insert(nodes.end(), graph.switches().begin(), graph.switches().end());
     }
     for (const std::string& name : names) {
-        const NodeIndex index = graph.node_named(name);
-        if (graph[index].name == name || name.find('/') != std::string::npos) {
-            nodes.push_back(index);
-        } else {
-            const auto& adapters = graph.hosts()[graph[index].host].adapters;
-            nodes.insert(nodes.end(), adapters.begin(), adapters.end());
-        }
+        const std::vector<NodeIndex> named = graph.nodes_named(name);
+        nodes.insert(nodes.end(), named.begin(), named.end());
     }
     return nodes;
 }
@@ -32,22 +28,13 @@ std::vector<NodeIndex> select(const Graph& graph, const std::vector<std::string>
 std::vector<NodeIndex> only_known(const Fabric& fabric, std::vector<NodeIndex> nodes, bool named) {
     const Placement& placement = fabric.placement();
     std::erase_if(nodes, [&](NodeIndex node) {
-        const NodeIndex seen_from =
-            placement.role(node) == Placement::Role::outside ? fabric.graph().far_end({node, 1}).node : node;
+        const NodeIndex seen_from = placement.keeper_of(fabric.graph(), {node, 1});
         if (placement.is_here(seen_from)) return false;
         if (named && !placement.wired)
             throw InputError("{}; ask there", placement.whereabouts(fabric.graph(), seen_from));
         return true;
     });
     return nodes;
-}
-
-json::object identify(const Port& port) {
-    const Port* peer = port.peer();
-    return {{"node", port.node().name()},
-            {"port", port.number()},
-            {"peer", peer != nullptr ? json::value(peer->node().name()) : nullptr},
-            {"peer_port", peer != nullptr ? json::value(peer->number()) : nullptr}};
 }
 
 void add_counters(json::object& row, const std::vector<NamedCounter>& counters) {
@@ -87,6 +74,18 @@ wire::Headers headers_between(const Fabric& fabric, NodeIndex from, NodeIndex to
 
 }  // namespace
 
+json::object identify(const Port& port) {
+    const Port* peer = port.peer();
+    return {{"node", port.node().name()},
+            {"port", port.number()},
+            {"peer", peer != nullptr ? json::value(peer->node().name()) : nullptr},
+            {"peer_port", peer != nullptr ? json::value(peer->number()) : nullptr}};
+}
+
+std::string speed_name(const Fabric& fabric, const LinkSpeed& speed) {
+    return fabric.is_ethernet() ? fmt::format("{:g}GbE", speed.rate.gbps()) : speed.name();
+}
+
 json::object view_ports(const Fabric& fabric, const std::vector<std::string>& nodes) {
     json::array ports;
     for (const NodeIndex node : only_known(fabric, select(fabric.graph(), nodes), !nodes.empty())) {
@@ -96,8 +95,7 @@ json::object view_ports(const Fabric& fabric, const std::vector<std::string>& no
             if (fabric.is_ethernet()) row["address"] = ipv4_of(fabric, node);
             row["guid"] = fmt::format("{:#018x}", raw(port.node().guid()));
             row["state"] = name_of(port.settings().state);
-            row["speed"] =
-                fabric.is_ethernet() ? fmt::format("{:g}GbE", port.link().speed.rate.gbps()) : port.link().speed.name();
+            row["speed"] = speed_name(fabric, port.link().speed);
             row["gbps"] = port.link().speed.rate.gbps();
             row["delay_us"] = in_microseconds(port.link().delay);
             row["mtu"] = port.settings().mtu;
@@ -178,6 +176,30 @@ json::object view_routes(const Fabric& fabric, const std::vector<std::string>& n
             {"has_manager", fabric.has_manager()},
             {"routing", to_json(fabric.routing())},
             {"routes", std::move(routes)}};
+}
+
+json::object view_partitions(const Fabric& fabric, const std::vector<std::string>& nodes) {
+    if (fabric.is_ethernet()) throw InputError("this lab is in mode roce, which has no partitions");
+    json::array rows;
+    const Graph& graph = fabric.graph();
+    for (const NodeIndex node :
+         only_known(fabric, nodes.empty() ? graph.adapters() : select(graph, nodes), !nodes.empty())) {
+        const Port& port = fabric.port({node, 0});
+        const PkeyTable& table = port.settings().pkeys;
+        for (uint16_t index = 0; index < table.size(); ++index) {
+            if (partition_of(table[index]) == 0) continue;
+            const Partition* known =
+                fabric.has_manager() ? find_partition(fabric.policy().partitions, table[index]) : nullptr;
+            rows.push_back(json::object{{"node", graph[node].name},
+                                        {"index", index},
+                                        {"pkey", fmt::format("{:#06x}", table[index])},
+                                        {"partition", known != nullptr ? json::value(known->name) : nullptr},
+                                        {"member", is_full(table[index]) ? "full" : "limited"},
+                                        {"sl", known != nullptr ? json::value(known->sl) : nullptr},
+                                        {"port_violations", pkey_violations(port)}});
+        }
+    }
+    return {{"mode", mode_of(fabric)}, {"keys", std::move(rows)}};
 }
 
 json::object view_path(const Fabric& fabric, const std::string& from, const std::string& to) {

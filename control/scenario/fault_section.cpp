@@ -20,6 +20,7 @@ std::vector<std::string> keys_of(Kind kind) {
         case Kind::corrupt: return {"link", "direction", "every", "probability", "packets", "count"};
         case Kind::degrade: return {"link", "direction", "rate"};
         case Kind::mtu: return {"link", "direction", "mtu", "count"};
+        case Kind::manager_down:
         case Kind::stall: return {"host"};
         case Kind::slow: return {"host", "rate"};
         default: return {"switch", "to", "via"};
@@ -94,9 +95,21 @@ void read_route(const Setting& entry, const Graph& graph, FaultSpec& fault) {
     fault.target += fmt::format(" to {} via {}", graph[fault.destination].name, via.value);
 }
 
+NodeIndex read_manager(const Setting& entry, const Scenario& scenario) {
+    if (!scenario.has_manager()) entry.fail("there is no embedded subnet manager to stop");
+    const Setting* host = entry.find("host");
+    if (host == nullptr) return scenario.ib.managers.front().node;
+    for (const NodeIndex node : host->parse([&](const auto& name) { return scenario.graph.nodes_named(name); })) {
+        if (scenario.ib.has_manager_on(node)) return node;
+    }
+    host->fail(fmt::format("{} runs no subnet manager; the first is on {}", host->value,
+                           scenario.graph[scenario.ib.managers.front().node].name));
+}
+
 }  // namespace
 
-FaultSpec read_fault(const Setting& entry, const Graph& graph) {
+FaultSpec read_fault(const Setting& entry, const Scenario& scenario) {
+    const Graph& graph = scenario.graph;
     if (entry.kind != Setting::Kind::map)
         entry.fail("write a fault as keys and values, such as {kind: stall, host: h0}");
     FaultSpec fault;
@@ -113,7 +126,8 @@ FaultSpec read_fault(const Setting& entry, const Graph& graph) {
     if (keys.front() == "link") read_link(entry, graph, fault);
     if (keys.front() == "switch") read_switch(entry.require("switch"), graph, fault);
     if (keys.front() == "host") {
-        fault.node = read_adapter(entry.require("host"), graph);
+        fault.node = fault.kind == Kind::manager_down ? read_manager(entry, scenario)
+                                                      : read_adapter(entry.require("host"), graph);
         fault.target = graph[fault.node].name;
     }
 
@@ -138,7 +152,7 @@ FaultSpec read_fault(const Setting& entry, const Graph& graph) {
 void read_faults(const Setting& faults, Scenario& scenario) {
     std::unordered_set<std::string> names;
     for (const Setting& entry : faults.items()) {
-        const FaultSpec& fault = scenario.faults.emplace_back(read_fault(entry, scenario.graph));
+        const FaultSpec& fault = scenario.faults.emplace_back(read_fault(entry, scenario));
         if (!fault.name.empty() && !names.insert(fault.name).second)
             entry.fail(fmt::format("there is a fault named {} already", fault.name));
         if (scenario.duration && fault.at >= *scenario.duration) {

@@ -6,11 +6,24 @@
 namespace fabemu {
 
 struct FaultSpec {
-    enum class Kind : uint8_t { link_down, flap, switch_down, drop, corrupt, degrade, mtu, stall, slow, route };
+    enum class Kind : uint8_t {
+        link_down,
+        flap,
+        switch_down,
+        drop,
+        corrupt,
+        degrade,
+        mtu,
+        stall,
+        slow,
+        route,
+        manager_down
+    };
 
     /// By Kind.
-    static constexpr std::array<std::string_view, 10> kKindNames{"link-down", "flap", "switch-down", "drop", "corrupt",
-                                                                 "degrade",   "mtu",  "stall",       "slow", "route"};
+    static constexpr std::array<std::string_view, 11> kKindNames{"link-down", "flap",    "switch-down", "drop",
+                                                                 "corrupt",   "degrade", "mtu",         "stall",
+                                                                 "slow",      "route",   "manager-down"};
 
     Kind kind{};
     std::string name;    ///< empty if none was given
@@ -40,10 +53,11 @@ struct FaultSpec {
     [[nodiscard]] std::string_view kind_name() const { return kKindNames.at(raw(kind)); }
 };
 
+struct Scenario;
 struct Setting;
 
 /// Throws InputError.
-FaultSpec read_fault(const Setting& entry, const Graph& graph);
+FaultSpec read_fault(const Setting& entry, const Scenario& scenario);
 
 /// "drop-1", or with the first number that `is_taken` denies.
 template <class Predicate>

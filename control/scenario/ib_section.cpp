@@ -1,4 +1,4 @@
-// The `ib` section: the manager, routing, lanes, buffers and congestion control.
+// The `ib` section: routing, lanes, buffers and congestion control.
 #include "control/scenario/sections.h"
 #include "control/topology/quantity.h"
 
@@ -94,8 +94,8 @@ void read_congestion(const Setting& section, IbSettings& ib) {
 
 void read_ib(const Setting& ib, Scenario& scenario) {
     ib.allow_keys({"sm", "routing", "adaptive", "vls", "vl_buffer", "hoq_lifetime", "cc", "congestion", "sl_to_vl",
-                   "arbitration"});
-    if (const Setting* sm = ib.find("sm")) scenario.ib.embedded_manager = sm->choice({"embedded", "none"}) == 0;
+                   "arbitration", "managers", "poll_interval", "polls_missed", "lmc", "partitions",
+                   "switch_enforcement"});
     if (const Setting* vls = ib.find("vls")) scenario.ib.buffers.vls = static_cast<uint8_t>(vls->integer(1, kDataVls));
     if (const Setting* buffer = ib.find("vl_buffer")) scenario.ib.buffers.each = read_buffer(*buffer, scenario.graph);
     if (const Setting* on = ib.find("adaptive"); on != nullptr && on->flag())
@@ -109,11 +109,16 @@ void read_ib(const Setting& ib, Scenario& scenario) {
     if (const Setting* lifetime = ib.find("hoq_lifetime")) policy.hoq_life = read_hoq_life(*lifetime);
     if (const Setting* table = ib.find("sl_to_vl")) read_sl_to_vl(*table, policy);
     if (const Setting* arbitration = ib.find("arbitration")) read_arbitration(*arbitration, policy);
+    read_subnet(ib, scenario);
 
     if (scenario.mode != Mode::ib) return;
     if (!scenario.ib.congestion_control) warn_of_no_effect(ib, {"congestion"}, "with ib.cc: off", scenario);
-    if (!scenario.ib.embedded_manager)
-        warn_of_no_effect(ib, {"routing", "hoq_lifetime", "sl_to_vl", "arbitration"}, "with ib.sm: none", scenario);
+    if (!scenario.has_manager()) {
+        warn_of_no_effect(ib,
+                          {"routing", "hoq_lifetime", "sl_to_vl", "arbitration", "managers", "poll_interval",
+                           "polls_missed", "lmc", "partitions", "switch_enforcement"},
+                          "with ib.sm: none", scenario);
+    }
 }
 
 }  // namespace fabemu

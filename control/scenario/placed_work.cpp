@@ -37,8 +37,7 @@ Scenario own_share(Scenario scenario, uint32_t part) {
     std::erase_if(scenario.apps,
                   [&](const AppSpec& app) { return !placement.is_here(graph.hosts()[app.host].adapters.front()); });
     std::erase_if(scenario.captures, [&](const CaptureSpec& capture) {
-        const NodeIndex near = capture.near.node;
-        return !placement.is_here(placement.role(near) == Role::outside ? graph.far_end(capture.near).node : near);
+        return !placement.is_here(placement.keeper_of(graph, capture.near));
     });
     return scenario;
 }

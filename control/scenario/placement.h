@@ -35,6 +35,11 @@ struct Placement {
         return role(node) != Role::outside && (parts.empty() || part_of[node] == own_part);
     }
 
+    /// The node whose process looks after a link's end: its own, or the far end's if it is outside the lab.
+    [[nodiscard]] NodeIndex keeper_of(const Graph& graph, Endpoint end) const {
+        return role(end.node) == Role::outside ? graph.far_end(end).node : end.node;
+    }
+
     /// Whether the other parts are started by hand, and may come and go.
     [[nodiscard]] bool stands_alone() const { return !parts.empty() && !wired; }
 

@@ -130,6 +130,7 @@ Scenario load_scenario(const std::string& spec, const std::vector<Override>& ove
     };
     Scenario scenario;
     scenario.name = spec;
+    scenario.folder = document.file.parent_path();
     if (const Setting* mode = root.find("mode")) scenario.mode = static_cast<Mode>(mode->choice({"ib", "roce"}));
     if (const Setting* seed = root.find("seed")) scenario.seed = seed->integer(0, UINT64_MAX);
     Setting placement{Setting::Kind::map};

@@ -1,6 +1,7 @@
 // A scenario, read and validated.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 
 #include "control/scenario/fault_spec.h"
@@ -20,9 +21,19 @@ constexpr std::string_view name_of(Mode mode) {
     return mode == Mode::ib ? "ib" : "roce";
 }
 
+struct ManagerSpec {
+    NodeIndex node = 0;
+    uint8_t priority = 0;
+};
+
 struct IbSettings {
+    [[nodiscard]] bool has_manager_on(NodeIndex node) const {
+        return std::any_of(managers.begin(), managers.end(),
+                           [&](const ManagerSpec& each) { return each.node == node; });
+    }
+
     LaneBuffers buffers;
-    bool embedded_manager = true;
+    std::vector<ManagerSpec> managers;  ///< the embedded ones, from the one that is to be the master
     SubnetPolicy policy;
     bool congestion_control = false;
     FecnMarking marking;
@@ -62,7 +73,10 @@ struct Expectation {
 };
 
 struct Scenario {
-    std::string name;  ///< the SPEC, as given
+    [[nodiscard]] bool has_manager() const { return mode == Mode::ib && !ib.managers.empty(); }
+
+    std::string name;              ///< the SPEC, as given
+    std::filesystem::path folder;  ///< of its file
     Mode mode = Mode::ib;
     uint64_t seed = 1;
     Graph graph;

@@ -3,6 +3,7 @@
 
 #include "control/scenario/scenario.h"
 #include "control/scenario/values.h"
+#include "control/topology/text_file.h"
 
 namespace fabemu {
 
@@ -27,6 +28,7 @@ void read_placement(const Setting& keys, const Deployment& deployment, Scenario&
 void check_placed_work(const Scenario& scenario);
 
 void read_ib(const Setting& ib, Scenario& scenario);
+void read_subnet(const Setting& ib, Scenario& scenario);
 void read_roce(const Setting& roce, Scenario& scenario);
 void read_traffic(const Setting& traffic, Scenario& scenario);
 void read_faults(const Setting& faults, Scenario& scenario);
@@ -34,6 +36,16 @@ void read_faults(const Setting& faults, Scenario& scenario);
 /// For each of `keys` that the section has, unless that is "off". `why` goes on from "has no effect".
 void warn_of_no_effect(const Setting& section, std::initializer_list<const char*> keys, std::string_view why,
                        Scenario& scenario);
+
+/// Gives `reader` the file that a setting names. A relative path counts from where the setting was written.
+auto read_named_file(const Setting& name, Scenario& scenario, auto reader) {
+    return name.parse([&](const std::string& given) {
+        const std::filesystem::path path = (name.origin.starts_with("--") ? "" : scenario.folder) / given;
+        const std::string text = read_text_file(path);
+        TextFile file(path, text, scenario.warnings);
+        return reader(file);
+    });
+}
 
 /// For what the scenario format has a spelling for, but fabemu cannot do.
 [[noreturn]] inline void refuse_unsupported(const Setting& setting, std::string_view what) {

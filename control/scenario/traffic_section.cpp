@@ -1,9 +1,10 @@
-// The `traffic` section: flows, and patterns that expand to flows.
+// The `traffic` section: flows, and the patterns and files that stand for many.
 #include <algorithm>
 #include <unordered_set>
 
 #include "control/scenario/sections.h"
 #include "control/topology/quantity.h"
+#include "control/workload/flow_files.h"
 #include "dataplane/adapter/work.h"
 
 namespace fabemu {
@@ -20,9 +21,28 @@ void read_ip_fields(const Setting& entry, Scenario& scenario, FlowSpec& flow) {
     if (scenario.mode == Mode::ib) warn_of_no_effect(entry, {"dscp", "gid", "ttl"}, "in mode ib", scenario);
 }
 
+void read_ib_fields(const Setting& entry, Scenario& scenario, FlowSpec& flow) {
+    if (scenario.mode != Mode::ib) return warn_of_no_effect(entry, {"partition", "path"}, "in mode roce", scenario);
+    if (!scenario.has_manager()) entry.fail("built-in traffic needs active ports, which ib.sm: none does not give");
+    const SubnetPolicy& policy = scenario.ib.policy;
+    if (const Setting* path = entry.find("path")) {
+        flow.path = static_cast<uint8_t>(path->integer(0, UINT8_MAX));
+        if (flow.path >> policy.lmc != 0)
+            path->fail(fmt::format("with ib.lmc: {}, the last path is {}", policy.lmc, (1U << policy.lmc) - 1));
+    }
+    const Setting* name = entry.find("partition");
+    if (name == nullptr) return;
+    std::vector<std::string> names;
+    for (const Partition& each : policy.partitions) names.push_back(lower_case(each.name));
+    const Partition& partition = policy.partitions[name->choice(names)];
+    flow.partition = partition.number;
+    flow.sl = partition.sl;
+}
+
 /// All that the flows of one entry have in common.
 FlowSpec read_common(const Setting& entry, Scenario& scenario) {
     FlowSpec flow;
+    read_ib_fields(entry, scenario, flow);
     if (const Setting* transport = entry.find("transport")) {
         flow.transport = transport->choice({"rc", "ud"}) == 0 ? wire::Service::rc : wire::Service::ud;
     }
@@ -44,8 +64,6 @@ FlowSpec read_common(const Setting& entry, Scenario& scenario) {
         if (given != nullptr && flow.transport == wire::Service::ud) given->fail("datagrams are never sent again");
     }
     read_ip_fields(entry, scenario, flow);
-    if (scenario.mode == Mode::ib && !scenario.ib.embedded_manager)
-        entry.fail("built-in traffic needs active ports, which ib.sm: none does not give");
     return flow;
 }
 
@@ -76,6 +94,44 @@ std::vector<Pair> read_pairs(const Setting& entry, const Scenario& scenario, uin
     return pairs;
 }
 
+std::vector<FlowSpec> read_listed_flows(const Setting& entry, Scenario& scenario) {
+    for (const char* key : {"from", "to", "pattern", "hosts", "size", "sizes", "sl", "dscp"}) {
+        if (const Setting* given = entry.find(key)) given->fail("the file under 'flows' gives this for each flow");
+    }
+    const FlowSpec common = read_common(entry, scenario);
+    return read_named_file(entry.require("flows"), scenario,
+                           [&](TextFile& file) { return read_flow_file(file, scenario.graph, common); });
+}
+
+std::vector<FlowSpec> read_flows(const Setting& entry, Scenario& scenario, uint32_t place) {
+    if (entry.find("flows") != nullptr) return read_listed_flows(entry, scenario);
+    FlowSpec flow = read_common(entry, scenario);
+    std::optional<SizeDistribution> sizes;
+    if (const Setting* name = entry.find("sizes")) {
+        if (flow.size) name->fail("give either 'size' or 'sizes'");
+        sizes = read_named_file(*name, scenario, [](TextFile& file) { return SizeDistribution(file); });
+    }
+    Random random(scenario.seed, kFirstSizeStream + place);
+    std::vector<FlowSpec> flows;
+    for (const Pair& pair : read_pairs(entry, scenario, place)) {
+        flow.from = pair.from;
+        flow.to = pair.to;
+        if (sizes) flow.size = sizes->draw(random);
+        flows.push_back(flow);
+    }
+    return flows;
+}
+
+// A receiver that is no member is allowed, to show what becomes of such traffic.
+void check_membership(const Setting& partition, const std::vector<FlowSpec>& flows, const Scenario& scenario) {
+    const auto tables = pkey_tables(scenario.graph, scenario.ib.managers.front().node, scenario.ib.policy.partitions);
+    for (const FlowSpec& flow : flows) {
+        if (!tables[flow.from].find(flow.partition))
+            partition.fail(
+                fmt::format("{} is no member, so it has no key to send with", scenario.graph[flow.from].name));
+    }
+}
+
 }  // namespace
 
 void read_traffic(const Setting& traffic, Scenario& scenario) {
@@ -83,21 +139,25 @@ void read_traffic(const Setting& traffic, Scenario& scenario) {
     uint32_t place = 0;
     for (const Setting& entry : traffic.items()) {
         if (const Setting* collective = entry.find("collective")) refuse_unsupported(*collective, "collectives");
-        entry.allow_keys({"name", "from", "to", "pattern", "hosts", "size", "message", "start", "sl", "transport",
-                          "rate", "timeout", "retries", "ttl", "dscp", "gid"});
-        FlowSpec flow = read_common(entry, scenario);
+        entry.allow_keys({"name",    "from",      "to",    "pattern", "hosts",     "flows", "size",
+                          "sizes",   "message",   "start", "sl",      "transport", "rate",  "timeout",
+                          "retries", "partition", "path",  "ttl",     "dscp",      "gid"});
+        std::vector<FlowSpec> flows = read_flows(entry, scenario, place++);
+        if (const Setting* partition = entry.find("partition"); partition != nullptr && scenario.mode == Mode::ib)
+            check_membership(*partition, flows, scenario);
         const Setting* name = entry.find("name");
-        for (const Pair& pair : read_pairs(entry, scenario, place++)) {
-            flow.from = pair.from;
-            flow.to = pair.to;
-            flow.name = fmt::format("{}-{}", scenario.graph[pair.from].name, scenario.graph[pair.to].name);
-            if (name != nullptr)
-                flow.name = read_name(*name) + (entry.find("pattern") != nullptr ? "-" + flow.name : "");
+        const bool listed = entry.find("flows") != nullptr;
+        const bool many = listed || entry.find("pattern") != nullptr;
+        size_t count = 0;
+        for (FlowSpec& flow : flows) {
+            flow.name = fmt::format("{}-{}", scenario.graph[flow.from].name, scenario.graph[flow.to].name);
+            if (listed) flow.name += fmt::format("-{}", ++count);
+            if (name != nullptr) flow.name = read_name(*name) + (many ? "-" + flow.name : "");
             if (!names.insert(flow.name).second) {
                 entry.fail(
                     fmt::format("there is a flow named {} already; give this entry a 'name' of its own", flow.name));
             }
-            scenario.flows.push_back(flow);
+            scenario.flows.push_back(std::move(flow));
         }
     }
 }

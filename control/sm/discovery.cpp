@@ -9,28 +9,29 @@ namespace fabemu {
 
 using wire::get;
 
-Discovery::Discovery(SmpWindow& window) : window_(window) {
+Discovery::Discovery(SmpWindow& window, const wire::smp::Data& own_info, OnSwitch on_switch)
+    : window_(window), own_info_(own_info), on_switch_(std::move(on_switch)) {
     probe({}, std::nullopt);
 }
 
 void Discovery::probe(const DirectedPath& path, std::optional<End> from) {
-    window_.submit({path, UMAD_SM_ATTR_NODE_INFO, 0, std::nullopt,
-                    [this, path, from](ByteView info) { on_node_info(path, from, info); }});
+    window_.submit(get_request(path, UMAD_SM_ATTR_NODE_INFO, 0,
+                               [this, path, from](ByteView info) { on_node_info(path, from, info); }));
 }
 
 void Discovery::on_node_info(const DirectedPath& path, std::optional<End> from, ByteView info) {
     namespace field = wire::node_info;
-    const auto guid = get<Guid>(info, field::kNodeGuid);
-    const auto ports = get<PortNumber>(info, field::kPorts);
-    const auto arrival = get<PortNumber>(info, field::kLocalPort);
+    const auto guid = get<Guid>(info, field::kPortGuid);
     const bool is_switch = get(info, field::kType) == field::kSwitch;
+    const auto ports = is_switch ? get<PortNumber>(info, field::kPorts) : PortNumber{1};
+    const auto arrival = is_switch ? get<PortNumber>(info, field::kLocalPort) : PortNumber{1};
     const bool is_new = !found_.contains(guid);
     // The answer may have come from another machine.
     const auto is_free = [&] {
         const std::optional<End>& peer = found_[guid].peers[arrival];
         return !peer || (peer->node == from->node && peer->port == from->port);
     };
-    if (from && (arrival == 0 || arrival > ports || ports > (is_switch ? kMaxPorts : 1) ||
+    if (from && (arrival == 0 || arrival > ports || ports > kMaxPorts ||
                  (!is_new && (found_[guid].peers.size() != ports + 1U || !is_free())))) {
         window_.failures().push_back(fmt::format(
             "the NodeInfo on path 0,{} is impossible, or contradicts another with its GUID", fmt::join(path, ",")));
@@ -38,17 +39,11 @@ void Discovery::on_node_info(const DirectedPath& path, std::optional<End> from, 
     }
     Found& node = found_[guid];
     if (is_new) {
-        node.is_switch = is_switch;
-        node.contact = {path, std::vector<wire::smp::Data>(ports + 1U)};
+        node.guid = guid;
+        node.contact = {path, data_of(info)};
+        node.contact.port_info.resize(ports + 1U);
         node.peers.resize(ports + 1U);
-        window_.submit({path, UMAD_SM_ATTR_NODE_DESC, 0, std::nullopt, [&node](ByteView text) {
-                            node.name.assign(text.begin(), std::find(text.begin(), text.end(), 0));
-                        }});
-        for (unsigned port = node.is_switch ? 0 : 1; port <= ports; ++port) {
-            const End end{guid, static_cast<PortNumber>(port)};
-            window_.submit({path, UMAD_SM_ATTR_PORT_INFO, port, std::nullopt,
-                            [this, end](ByteView port_info) { on_port_info(end, port_info); }, node.is_switch});
-        }
+        ask_about(node);
     }
     if (!from) {
         manager_ = guid;
@@ -58,29 +53,53 @@ void Discovery::on_node_info(const DirectedPath& path, std::optional<End> from, 
     found_[from->node].peers[from->port] = End{guid, arrival};
 }
 
-void Discovery::on_port_info(End end, ByteView info) {
-    Found& node = found_[end.node];
-    std::copy(info.begin(), info.end(), node.contact.port_info[end.port].begin());
+void Discovery::ask_about(Found& node) {
+    const Subnet::Contact& contact = node.contact;
+    const auto ask = [&](uint16_t attribute, uint32_t modifier, SmpRequest::OnAnswer on_answer) {
+        window_.submit(
+            get_request(contact.path, attribute, modifier, std::move(on_answer), need_at(contact.is_switch())));
+    };
+    ask(UMAD_SM_ATTR_NODE_DESC, 0,
+        [&node](ByteView text) { node.name.assign(text.begin(), std::find(text.begin(), text.end(), 0)); });
+    if (contact.is_switch()) {
+        ask(UMAD_SM_ATTR_SWITCH_INFO, 0, [this, &node](ByteView info) {
+            node.contact.switch_info = data_of(info);
+            on_switch_(node.guid, node.contact.path, info);
+        });
+    }
+    for (unsigned number = contact.end_port(); number < node.peers.size(); ++number) {
+        const auto port = static_cast<PortNumber>(number);
+        ask(UMAD_SM_ATTR_PORT_INFO, contact.own_number(port),
+            [this, &node, port](ByteView info) { on_port_info(node, port, info); });
+    }
+}
 
-    const bool leads_on = node.is_switch ? end.port != 0 : end.node == manager_;
-    const bool is_up = get<PortState>(info, wire::port_info::kState) > PortState::down;
-    if (!leads_on || !is_up || node.peers[end.port] || node.contact.path.size() == wire::smp::kMaxHops) return;
-    DirectedPath path = node.contact.path;
-    path.push_back(end.port);
-    probe(path, end);
+void Discovery::on_port_info(Found& node, PortNumber port, ByteView info) {
+    namespace field = wire::port_info;
+    Subnet::Contact& contact = node.contact;
+    contact.port_info[port] = data_of(info);
+    if (port == contact.end_port() && node.guid != manager_ && (get(info, field::kCapabilities) & field::kIsSm) != 0) {
+        window_.submit({contact.path, UMAD_METHOD_GET, UMAD_SM_ATTR_SM_INFO, 0, own_info_,
+                        [&contact](ByteView theirs) { contact.sm_info = data_of(theirs); }, SmpRequest::Need::none});
+    }
+
+    const bool leads_on = contact.is_switch() ? port != 0 : node.guid == manager_;
+    const bool is_up = get<PortState>(info, field::kState) > PortState::down;
+    if (!leads_on || !is_up || node.peers[port] || contact.path.size() == wire::smp::kMaxHops) return;
+    probe(contact.path.through(contact.own_number(port)), End{node.guid, port});
 }
 
 Subnet Discovery::finish() {
     Subnet subnet;
-    std::map<Guid, NodeIndex> index_of;
+    std::unordered_map<Guid, NodeIndex> index_of;
     // An adapter that went away before it had described its port is left out.
     std::erase_if(found_, [this](const auto& entry) {
-        const Found& node = entry.second;
-        return !node.is_switch && entry.first != manager_ && node.contact.port_info.back() == wire::smp::Data{};
+        const Subnet::Contact& contact = entry.second.contact;
+        return !contact.is_switch() && entry.first != manager_ && contact.port_info.back() == wire::smp::Data{};
     });
     for (auto& [guid, node] : found_) {
-        index_of[guid] =
-            subnet.graph.add_node(node.name, guid, node.is_switch, static_cast<PortNumber>(node.peers.size() - 1));
+        index_of[guid] = subnet.graph.add_node(node.name, guid, node.contact.is_switch(),
+                                               static_cast<PortNumber>(node.peers.size() - 1));
         subnet.contacts.push_back(std::move(node.contact));
     }
     for (const auto& [guid, node] : found_) {

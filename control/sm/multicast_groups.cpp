@@ -25,7 +25,10 @@ bool agrees(const MemberRecord& group, const MemberRecord& wanted, uint64_t comp
     };
     return same(UMAD_SA_MCM_COMP_MASK_QKEY, &MemberRecord::qkey) && same(UMAD_SA_MCM_COMP_MASK_SL, &MemberRecord::sl) &&
            same(UMAD_SA_MCM_COMP_MASK_FLOW_LABEL, &MemberRecord::flow_label) &&
-           same(UMAD_SA_MCM_COMP_MASK_TCLASS, &MemberRecord::traffic_class);
+           same(UMAD_SA_MCM_COMP_MASK_TCLASS, &MemberRecord::traffic_class) &&
+           same(UMAD_SA_MCM_COMP_MASK_MLID, &MemberRecord::mlid) &&
+           same(UMAD_SA_MCM_COMP_MASK_HOP_LIMIT, &MemberRecord::hop_limit) &&
+           same(UMAD_SA_MCM_COMP_MASK_SCOPE, &MemberRecord::scope) && satisfies(group, wanted, components);
 }
 
 void answer(MemberRecord& request, MemberRecord group, uint8_t join_state) {
@@ -41,30 +44,62 @@ MulticastTrees::Role MulticastGroups::Group::role_of(Guid port) const {
     return {found != members.end(), found != members.end() && (found->second & kReceiving) != 0};
 }
 
+bool satisfies(const MemberRecord& group, const MemberRecord& wanted, uint64_t components) {
+    MemberRecord narrowed = group;
+    return narrowed.narrow_to(wanted, components, MemberRecord::kSelected) && narrowed.mtu == group.mtu &&
+           narrowed.rate == group.rate && narrowed.lifetime == group.lifetime &&
+           ((components & UMAD_SA_MCM_COMP_MASK_PKEY) == 0 || partition_of(group.pkey) == partition_of(wanted.pkey));
+}
+
+MulticastGroups::MulticastGroups(const SubnetMap& map, const SubnetPolicy& policy) : map_(map) {
+    for (const Partition& partition : policy.partitions) {
+        for (MemberRecord record : partition.groups) {
+            record.lifetime = kSubnetTimeout;
+            if (Group* group = lids_.contains(record.mgid) ? nullptr : add(record)) group->permanent = true;
+        }
+    }
+}
+
+// The LID in the record is taken if it is free, which lets a group outlive its manager.
+MulticastGroups::Group* MulticastGroups::add(MemberRecord record) {
+    if (!is_multicast(record.mlid) || groups_.contains(record.mlid)) {
+        record.mlid = Lid::first_multicast;
+        for (auto used = groups_.begin(); used != groups_.end() && used->first == record.mlid; ++used)
+            record.mlid = static_cast<Lid>(raw(record.mlid) + 1);
+    }
+    if (!is_multicast(record.mlid)) return nullptr;
+    record.pkey |= kFullMember;
+    record.scope = record.mgid[1] & 0xF;
+    lids_[record.mgid] = record.mlid;
+    return &(groups_[record.mlid] = {record});
+}
+
 // A group gets what every link can carry, so that any port can join it later.
 uint8_t MulticastGroups::create(const MemberRecord& wanted, uint64_t components) {
     if (wanted.mgid[0] != 0xFF || (wanted.join_state & kFull) == 0) return UMAD_SA_STATUS_REQ_INVALID;
     if ((components & kNeededToCreate) != kNeededToCreate) return UMAD_SA_STATUS_INSUF_COMPS;
-    Lid lid = Lid::first_multicast;
-    for (auto used = groups_.begin(); used != groups_.end() && used->first == lid; ++used)
-        lid = static_cast<Lid>(raw(lid) + 1);
-    if (!is_multicast(lid)) return UMAD_SA_STATUS_NO_RESOURCES;
-
-    MemberRecord& record = groups_[lid].record = {map_.narrowest(), wanted.mgid, {}, wanted.qkey, lid};
+    MemberRecord record{map_.narrowest(), wanted.mgid, {}, wanted.qkey, wanted.mlid};
+    record.pkey = wanted.pkey;
     record.sl = wanted.sl;
     record.flow_label = wanted.flow_label;
     record.traffic_class = wanted.traffic_class;
     record.scope = wanted.mgid[1] & 0xF;
-    lids_[wanted.mgid] = lid;
-    return UMAD_SA_STATUS_SUCCESS;
+    if ((components & UMAD_SA_MCM_COMP_MASK_HOP_LIMIT) != 0) record.hop_limit = wanted.hop_limit;
+    if (!record.narrow_to(wanted, components, MemberRecord::kSelected) || !agrees(record, wanted, components))
+        return UMAD_SA_STATUS_REQ_INVALID;
+    if ((components & UMAD_SA_MCM_COMP_MASK_MLID) != 0 && (!is_multicast(wanted.mlid) || groups_.contains(wanted.mlid)))
+        return UMAD_SA_STATUS_REQ_INVALID;
+    return add(record) != nullptr ? UMAD_SA_STATUS_SUCCESS : UMAD_SA_STATUS_NO_RESOURCES;
 }
 
-uint8_t MulticastGroups::join(MemberRecord& record, uint64_t components) {
+uint8_t MulticastGroups::join(MemberRecord& record, uint64_t components, const PkeyTable& pkeys) {
+    if ((components & UMAD_SA_MCM_COMP_MASK_PKEY) != 0 && !pkeys.find(record.pkey)) return UMAD_SA_STATUS_REQ_INVALID;
     if (!lids_.contains(record.mgid)) {
         if (const uint8_t status = create(record, components)) return status;
     }
     Group& group = groups_.at(lids_.at(record.mgid));
-    if (record.join_state == 0 || !agrees(group.record, record, components)) return UMAD_SA_STATUS_REQ_INVALID;
+    if (record.join_state == 0 || !agrees(group.record, record, components) || !pkeys.find(group.record.pkey))
+        return UMAD_SA_STATUS_REQ_INVALID;
     changed_.insert(group.record.mlid);
     answer(record, group.record, group.members[guid_of(record)] |= record.join_state);
     return UMAD_SA_STATUS_SUCCESS;
@@ -80,8 +115,8 @@ uint8_t MulticastGroups::leave(MemberRecord& record) {
     member->second &= static_cast<uint8_t>(~record.join_state);
     answer(record, group.record, member->second);
     if (member->second == 0) group.members.erase(member);
-    if (std::none_of(group.members.begin(), group.members.end(),
-                     [](const auto& each) { return (each.second & kFull) != 0; })) {
+    if (!group.permanent && std::none_of(group.members.begin(), group.members.end(),
+                                         [](const auto& each) { return (each.second & kFull) != 0; })) {
         groups_.erase(lid->second);
         lids_.erase(lid);
     }

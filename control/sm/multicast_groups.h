@@ -13,14 +13,16 @@ public:
     struct Group {
         wire::MemberRecord record;
         std::map<Guid, uint8_t> members;  ///< their join states
+        bool permanent = false;
 
         [[nodiscard]] MulticastTrees::Role role_of(Guid port) const;
     };
 
-    explicit MulticastGroups(const SubnetMap& map) : map_(map) {}
+    /// With the groups of the policy's partitions.
+    MulticastGroups(const SubnetMap& map, const SubnetPolicy& policy);
 
     // These return a UMAD_SA_STATUS and, on success, turn the request into the answer.
-    uint8_t join(wire::MemberRecord& record, uint64_t components);
+    uint8_t join(wire::MemberRecord& record, uint64_t components, const PkeyTable& pkeys);
     uint8_t leave(wire::MemberRecord& record);
 
     [[nodiscard]] const std::map<Lid, Group>& all() const { return groups_; }
@@ -31,11 +33,15 @@ public:
 
 private:
     uint8_t create(const wire::MemberRecord& wanted, uint64_t components);
+    Group* add(wire::MemberRecord record);
 
     const SubnetMap& map_;
     std::map<Lid, Group> groups_;
     std::map<Gid, Lid> lids_;
     std::set<Lid> changed_;
 };
+
+/// Whether a group has the partition, MTU, rate and lifetime that a request asks for.
+bool satisfies(const wire::MemberRecord& group, const wire::MemberRecord& wanted, uint64_t components);
 
 }  // namespace fabemu

@@ -31,7 +31,11 @@ void MulticastTables::plan() {
         for (const auto& entry : groups_.all()) changed.insert(entry.first);
     }
     for (const Lid lid : changed) {
-        if (!trees_) trees_.emplace(SwitchGraph(graph), map_.routes.engine);
+        if (!trees_) {
+            SwitchGraph switches(graph);
+            switches.set_root(map_.routes.root);
+            trees_.emplace(std::move(switches), map_.routes.engine);
+        }
         const auto group = groups_.all().find(lid);
         const auto ports = trees_->ports(raw(lid) - raw(Lid::first_multicast), [&](NodeIndex adapter) {
             return group != groups_.all().end() ? group->second.role_of(graph[adapter].guid) : MulticastTrees::Role();
@@ -47,6 +51,7 @@ void MulticastTables::want(NodeIndex node, Lid lid, const PortSet& ports) {
     for (unsigned position = 0; position * field::kPorts <= map_.graph[node].port_count(); ++position) {
         const auto mask = (ports >> position * field::kPorts & PortSet(UINT16_MAX)).to_ulong();
         const uint32_t modifier = position << field::kPositionShift | index / field::kLids;
+        if (inherits_ && !blocks.contains(modifier)) blocks[modifier].held.fill(UINT8_MAX);
         if (mask != 0 || blocks.contains(modifier))
             wire::set(blocks[modifier].wanted, field::mask(index % field::kLids), mask);
     }
@@ -55,37 +60,36 @@ void MulticastTables::want(NodeIndex node, Lid lid, const PortSet& ports) {
 void MulticastTables::write(NodeIndex node, uint32_t modifier, Block& block, const Data& data) {
     block.held = combine(block.held, data, std::bit_or<uint8_t>());
     block.known = false;
-    window_.submit({map_.contacts[node].path, UMAD_SM_ATTR_MCAST_FT, modifier, data,
+    window_.submit({map_.contacts[node].path, UMAD_METHOD_SET, UMAD_SM_ATTR_MCAST_FT, modifier, data,
                     [&block](ByteView now) {
-                        std::copy(now.begin(), now.end(), block.held.begin());
+                        block.held = data_of(now);
                         block.known = true;
                     },
-                    true});
+                    SmpRequest::Need::vital});
 }
 
-bool MulticastTables::prune(NodeIndex node) {
+void MulticastTables::prune(NodeIndex node) {
     const auto found = switches_.find(map_.graph[node].guid);
-    if (found == switches_.end()) return false;
-    bool any = false;
+    if (found == switches_.end()) return;
     for (auto& [modifier, block] : found->second) {
         const Data kept = combine(block.held, block.wanted, std::bit_and<uint8_t>());
-        if (kept == block.held) continue;
-        write(node, modifier, block, kept);
-        any = true;
+        if (kept != block.held) write(node, modifier, block, kept);
     }
-    return any;
 }
 
-bool MulticastTables::graft(NodeIndex node) {
+void MulticastTables::graft(NodeIndex node) {
     const auto found = switches_.find(map_.graph[node].guid);
-    if (found == switches_.end()) return false;
-    bool any = false;
+    if (found == switches_.end()) return;
     for (auto& [modifier, block] : found->second) {
-        if (block.held == block.wanted && (block.known || block.held == Data{})) continue;
-        write(node, modifier, block, block.wanted);
-        any = true;
+        if (block.held != block.wanted || (!block.known && block.held != Data{}))
+            write(node, modifier, block, block.wanted);
     }
-    return any;
+}
+
+void MulticastTables::for_each_block(Guid at, const std::function<void(uint32_t, const Data&)>& visit) const {
+    const auto found = switches_.find(at);
+    if (found == switches_.end()) return;
+    for (const auto& [modifier, block] : found->second) visit(modifier, block.wanted);
 }
 
 }  // namespace fabemu

@@ -16,10 +16,14 @@ public:
     /// Works out the trees of the groups that have changed.
     void plan();
 
-    // Old and new branches together could make a loop, so every switch is pruned before any is grafted. These return
-    // whether they submitted anything.
-    bool prune(NodeIndex node);
-    bool graft(NodeIndex node);
+    /// Another manager has written to the tables, so the blocks of each group are written whole on every switch.
+    void inherit() { inherits_ = true; }
+
+    // Old and new branches together could make a loop, so every switch is pruned before any is grafted.
+    void prune(NodeIndex node);
+    void graft(NodeIndex node);
+
+    void for_each_block(Guid at, const std::function<void(uint32_t modifier, const wire::smp::Data&)>& visit) const;
 
 private:
     struct Block {
@@ -38,6 +42,7 @@ private:
     std::optional<MulticastTrees> trees_;
     std::map<Guid, Blocks> switches_;
     bool afresh_ = false;
+    bool inherits_ = false;
 };
 
 }  // namespace fabemu

@@ -12,60 +12,64 @@ namespace smp = wire::smp;
 using wire::get;
 using wire::set;
 
-constexpr size_t kWindow = 8;
-constexpr unsigned kAttempts = 6;
 constexpr Time kFirstTimeout = 50ms;  // doubles with each attempt
+
+unsigned attempts_for(const SmpRequest& request) {
+    return request.need == SmpRequest::Need::none ? 3 : 6;
+}
 
 }  // namespace
 
-SmpWindow::SmpWindow(IbAdapter& adapter, std::function<bool(bool)> refill, std::function<void()> on_change)
-    : adapter_(adapter), refill_(std::move(refill)), on_change_(std::move(on_change)) {
-    adapter_.attach_manager(this);
-}
-
 void SmpWindow::start_afresh() {
     queued_.clear();
-    outstanding_.clear();
+    places_ = {};
+    outstanding_ = 0;
     failures_.clear();
-    hurried_ = lost_needed_ = false;
+    hurried_ = lost_vital_ = false;
+    adapter_.manager_timer().cancel();
 }
 
 void SmpWindow::hurry() {
     hurried_ = true;
-    for (auto& entry : outstanding_) entry.second.deadline = std::max(hurried_deadline(entry.second), adapter_.now());
+    for (Outstanding& each : places_) each.deadline = std::max(hurried_deadline(each), adapter_.now());
     pump();
 }
 
+// Another manager is a program, which takes longer than an agent.
 Time SmpWindow::hurried_deadline(const Outstanding& outstanding) const {
+    if (outstanding.request.attribute == UMAD_SM_ATTR_SM_INFO) return outstanding.sent + 4 * kFirstTimeout;
     return outstanding.sent + std::max<Time>(100us, 4 * slowest_answer_);
 }
 
 void SmpWindow::pump() {
-    while (outstanding_.size() < kWindow && (!queued_.empty() || refill_(outstanding_.empty()))) {
-        ++last_transaction_;
-        send(last_transaction_, outstanding_[last_transaction_] = {std::move(queued_.front())});
+    while (outstanding_ < places_.size() && (!queued_.empty() || refill_(outstanding_ == 0))) {
+        if (queued_.empty()) continue;
+        Outstanding& place = *std::find_if(places_.begin(), places_.end(),
+                                           [](const Outstanding& each) { return each.transaction == 0; });
+        last_transaction_ = std::max(last_transaction_ + 1, 1U);
+        place.transaction = last_transaction_;
+        place.attempts = 0;
+        place.request = std::move(queued_.front());
         queued_.pop_front();
+        ++outstanding_;
+        send(place);
     }
     Time earliest = kNever;
-    for (const auto& entry : outstanding_) earliest = std::min(earliest, entry.second.deadline);
+    for (const Outstanding& each : places_)
+        earliest = std::min(earliest, each.transaction != 0 ? each.deadline : kNever);
     adapter_.manager_timer().set(earliest);
 }
 
-void SmpWindow::send(uint64_t transaction, Outstanding& outstanding) {
+void SmpWindow::send(Outstanding& outstanding) {
     const SmpRequest& request = outstanding.request;
-    wire::Mad mad{};
-    set(mad, smp::kBaseVersion, 1);
-    set(mad, smp::kClass, UMAD_CLASS_SUBN_DIRECTED_ROUTE);
-    set(mad, smp::kClassVersion, 1);
-    set(mad, smp::kMethod, request.set ? UMAD_METHOD_SET : UMAD_METHOD_GET);
+    wire::Mad mad = wire::make_mad(UMAD_CLASS_SUBN_DIRECTED_ROUTE, request.method, request.attribute);
     set(mad, smp::kHopCount, request.path.size());
-    set(mad, smp::kTransaction, transaction);
-    set(mad, smp::kAttribute, request.attribute);
+    set(mad, smp::kTransaction, outstanding.transaction);
     set(mad, smp::kModifier, request.modifier);
     set(mad, smp::kDrSlid, Lid::permissive);
     set(mad, smp::kDrDlid, Lid::permissive);
-    for (unsigned hop = 0; hop < request.path.size(); ++hop) set(mad, smp::initial_path(hop + 1), request.path[hop]);
-    if (request.set) std::copy(request.set->begin(), request.set->end(), smp::data(mad).begin());
+    std::copy(request.path.begin(), request.path.end(), &mad[smp::initial_path(1).first_byte()]);
+    std::copy(request.data.begin(), request.data.end(), smp::data(mad).begin());
 
     outstanding.sent = adapter_.now();
     outstanding.deadline =
@@ -75,16 +79,25 @@ void SmpWindow::send(uint64_t transaction, Outstanding& outstanding) {
     adapter_.send_smp(mad);
 }
 
+SmpRequest SmpWindow::release(Outstanding& outstanding) {
+    outstanding.transaction = 0;
+    --outstanding_;
+    return std::move(outstanding.request);
+}
+
 void SmpWindow::on_response(ByteSpan mad) {
-    const auto answered = outstanding_.extract(get(mad, smp::kTransaction));
-    if (answered.empty()) return;  // a second answer to one that was repeated
-    const SmpRequest& request = answered.mapped().request;
-    slowest_answer_ = std::max(slowest_answer_, adapter_.now() - answered.mapped().sent);
+    const uint64_t transaction = get(mad, smp::kTransaction);
+    auto* answered = std::find_if(places_.begin(), places_.end(),
+                                  [&](const Outstanding& each) { return each.transaction == transaction; });
+    if (transaction == 0 || answered == places_.end()) return;  // a second answer to one that was repeated
+    const SmpRequest request = release(*answered);
+    if (request.attribute != UMAD_SM_ATTR_SM_INFO)
+        slowest_answer_ = std::max(slowest_answer_, adapter_.now() - answered->sent);
 
     // A change of state that is repeated because only its response was lost is refused, but has been made.
     constexpr wire::Field kState = wire::port_info::kState;
-    const bool already_made = answered.mapped().attempts > 1 && request.attribute == UMAD_SM_ATTR_PORT_INFO &&
-                              request.set && get(*request.set, kState) == get(smp::data(mad), kState);
+    const bool already_made = answered->attempts > 1 && request.attribute == UMAD_SM_ATTR_PORT_INFO &&
+                              get(request.data, kState) == get(smp::data(mad), kState);
     if (const auto status = get(mad, smp::kStatus); status != 0 && !already_made) {
         note_failure(request, fmt::format("was refused with status {:#06x}", status));
     } else if (request.on_answer) {
@@ -94,23 +107,23 @@ void SmpWindow::on_response(ByteSpan mad) {
 }
 
 void SmpWindow::on_timeout() {
-    for (auto entry = outstanding_.begin(); entry != outstanding_.end();) {
-        const bool late = entry->second.deadline <= adapter_.now();
-        if (late && (hurried_ || entry->second.attempts == kAttempts)) {
-            lost_needed_ = lost_needed_ || entry->second.request.needed;
-            note_failure(entry->second.request, "got no answer");
-            entry = outstanding_.erase(entry);
-            continue;
+    for (Outstanding& each : places_) {
+        if (each.transaction == 0 || each.deadline > adapter_.now()) continue;
+        if (hurried_ || each.attempts == attempts_for(each.request)) {
+            lost_vital_ = lost_vital_ || each.request.need == SmpRequest::Need::vital;
+            note_failure(release(each), "got no answer");
+        } else {
+            send(each);
         }
-        if (late) send(entry->first, entry->second);
-        ++entry;
     }
     pump();
 }
 
 void SmpWindow::note_failure(const SmpRequest& request, std::string_view what) {
-    failures_.push_back(fmt::format("{} of attribute {:#06x} on path 0,{} {}", request.set ? "Set" : "Get",
-                                    request.attribute, fmt::join(request.path, ","), what));
+    if (request.need == SmpRequest::Need::none) return;
+    failures_.push_back(fmt::format("{} of attribute {:#06x} on path 0,{} {}",
+                                    request.method == UMAD_METHOD_SET ? "Set" : "Get", request.attribute,
+                                    fmt::join(request.path, ","), what));
 }
 
 }  // namespace fabemu

@@ -1,14 +1,15 @@
 // The subnet administrator, on QP1 of the manager's adapter. It answers from the manager's map.
 #pragma once
 
-#include "control/sm/multicast_groups.h"
+#include "control/sm/sa_records.h"
+#include "dataplane/adapter/rmpp.h"
 
 namespace fabemu {
 
 class SubnetAdministrator {
 public:
     /// `on_groups_changed` asks the manager to program the trees.
-    SubnetAdministrator(Adapter& adapter, const SubnetMap& map, MulticastGroups& groups,
+    SubnetAdministrator(Adapter& adapter, const SaSources& sources, MulticastGroups& groups,
                         std::function<void()> on_groups_changed);
     SubnetAdministrator(const SubnetAdministrator&) = delete;
     SubnetAdministrator& operator=(const SubnetAdministrator&) = delete;
@@ -22,24 +23,26 @@ private:
     using Request = GeneralServices::Received;
 
     struct Answer {
-        ibv_ah_attr to;
-        Qpn queue_pair;
+        MadAddress to;
         wire::Mad mad;
     };
     using Answers = std::map<std::pair<Lid, uint64_t>, Answer>;  // by requester and transaction
 
-    static Answer answer_to(const Request& request, uint16_t status);
-    void send(const Answer& answer) { services_.send(answer.to, answer.mad, answer.queue_pair); }
-    void refuse(const Request& request, uint8_t code) { send(answer_to(request, wire::sa::status(code))); }
+    void fail(const Request& request, uint16_t status) {
+        services_.send(request.sender, wire::sa::response(request.mad, status));
+    }
+    void refuse(const Request& request, uint8_t code) { fail(request, wire::sa::status(code)); }
 
     void on_request(const Request& request);
-    void get_path(const Request& request);
+    void describe_class(const Request& request);
+    void send_records(const Request& request, const SaRecords& records);
     void change_membership(const Request& request);
 
     GeneralServices& services_;
-    const SubnetMap& map_;
+    SaSources sources_;
     MulticastGroups& groups_;
     std::function<void()> on_groups_changed_;
+    RmppEndpoint tables_{services_};
     Answers unplanned_;
     Answers planned_;
 };

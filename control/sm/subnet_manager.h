@@ -1,66 +1,91 @@
 // The embedded subnet manager. It has one adapter's QP0, and no other view of the fabric or hold on it.
 #pragma once
 
-#include "control/sm/multicast_tables.h"
-#include "control/sm/subnet_administrator.h"
-#include "control/sm/subnet_policy.h"
+#include "control/sm/election.h"
+#include "control/sm/subnet_map.h"
 
 namespace fabemu {
 
-class SubnetManager {
+class SubnetManager final : private SmpClient {
 public:
-    SubnetManager(IbAdapter& adapter, const SubnetPolicy& policy);
+    /// Called when this manager has become the master in another's place, and has the whole subnet in hand.
+    using OnTakeover = std::function<void(const Election::Predecessor&)>;
 
-    /// Discovers the subnet, assigns LIDs, programs every table and activates every port, as the engine runs.
-    /// Does nothing while a sweep is under way. After the first, each change of a link starts one too.
+    /// It does nothing until it is told to `take_part` or to `stand_by`. The policy must outlive it.
+    SubnetManager(IbAdapter& adapter, const SubnetPolicy& policy, uint8_t priority, OnTakeover on_takeover);
+    SubnetManager(const SubnetManager&) = delete;
+    SubnetManager& operator=(const SubnetManager&) = delete;
+    ~SubnetManager() override;
+
+    /// Discovers the subnet and, unless another manager should, assigns LIDs, programs every table and activates every
+    /// port, as the engine runs. From then on each trap starts a sweep.
+    void take_part();
+    void stand_by() { election_.stand_by(); }
+
+    /// Of a master: one that takes nothing for granted. Does nothing while a sweep is under way.
     void sweep();
 
+    [[nodiscard]] ManagerState state() const { return election_.state(); }
     [[nodiscard]] bool sweeping() const { return phase_ != Phase::idle && !only_groups_; }
 
-    // Of the last sweep.
+    // Of the last sweep as the master.
+    [[nodiscard]] const SubnetMap& map() const { return subnet_; }
     [[nodiscard]] const Graph& discovered() const { return subnet_.graph; }
-    [[nodiscard]] RoutingEngine routing() const { return subnet_.routes.engine; }
-    [[nodiscard]] const std::vector<std::string>& failures() { return window_.failures(); }
+    [[nodiscard]] const std::vector<std::string>& failures() const { return window_.failures(); }
+    [[nodiscard]] std::string misfit() const;
 
+    struct Tally {
+        uint64_t sweeps = 0;  ///< that came to their end
+        uint64_t routes_moved = 0;
+    };
+    [[nodiscard]] const Tally& tally() const { return tally_; }
     [[nodiscard]] uint64_t smps_sent() const { return window_.sent(); }
 
 private:
     // Every node is through one phase before any starts the next, so no port is active before all routes are there.
     // A change of multicast members alone needs only `prune` and `graft`.
-    enum class Phase : uint8_t { discover, configure, prune, graft, arm, activate, idle };
+    enum class Phase : uint8_t { discover, hand_over, configure, prune, graft, activate, idle };
+    struct Mastery;
 
-    void on_subnet_change();
+    void on_response(ByteSpan mad) override;
+    void on_timeout() override { window_.on_timeout(); }
+    void on_poll_timer() override { election_.poll(); }
+    uint16_t on_sm_info(ByteSpan mad) override { return election_.on_sm_info(mad); }
+    void on_subnet_change() override;
+
+    void on_state();
     void on_groups_changed();
-    void start_sweep();
+    void begin_sweep();
+    void start_attempt();
     bool sweep_again();
     bool refill(bool drained);
-    void enter(Phase phase);
+    Phase after(Phase phase);
+    Phase meet_others();
+    void give_order(const Subnet::Contact& to, uint32_t order, SmpRequest::OnAnswer on_answer);
+    void step_down();
     bool plan();
-    void assign_lids();
-    bool visit(NodeIndex node);
-    void configure_ports(NodeIndex node);
-    void configure_lanes(NodeIndex node, PortNumber port);
-    void configure_forwarding(NodeIndex node);
-    bool step_ports(NodeIndex node, PortState to);
-    void set(NodeIndex node, uint16_t attribute, uint32_t modifier, const wire::smp::Data& data);
-    void set_port_info(Endpoint port, const wire::smp::Data& info);
-    wire::smp::Data& port_info(Endpoint port) { return subnet_.contacts[port.node].port_info[port.port]; }
+    void enter(Phase phase);
+    void end_sweep();
+    void visit(NodeIndex node);
 
     IbAdapter& adapter_;
-    SubnetPolicy policy_;
+    const SubnetPolicy& policy_;
+    OnTakeover on_takeover_;
     SmpWindow window_;
+    Election election_;
     Phase phase_ = Phase::idle;
     bool only_groups_ = false;
     Time began_{};          // the first attempt at this sweep
     bool changed_ = false;  // since the attempt that is under way began
+    bool handed_over_ = false;
     unsigned retries_ = 0;
     GeneralServices::Alarm retry_{adapter_.services()};
     NodeIndex next_node_ = 0;
     std::optional<Discovery> discovery_;
+    Subnet found_;  // between a discovery and its plan
     SubnetMap subnet_;
-    MulticastGroups groups_{subnet_};
-    MulticastTables multicast_{subnet_, groups_, window_};
-    SubnetAdministrator administrator_;
+    std::unique_ptr<Mastery> mastery_;
+    Tally tally_;
 };
 
 }  // namespace fabemu

@@ -3,24 +3,12 @@
 
 #include <algorithm>
 
+#include "control/topology/input_error.h"
+
 namespace fabemu {
 namespace {
 
 using wire::get;
-
-struct NamedRate {
-    double gbps;
-    ibv_rate code;
-};
-
-constexpr std::array<NamedRate, 23> kRates{{
-    {2.5, IBV_RATE_2_5_GBPS}, {5, IBV_RATE_5_GBPS},     {10, IBV_RATE_10_GBPS},     {14, IBV_RATE_14_GBPS},
-    {20, IBV_RATE_20_GBPS},   {25, IBV_RATE_25_GBPS},   {28, IBV_RATE_28_GBPS},     {30, IBV_RATE_30_GBPS},
-    {40, IBV_RATE_40_GBPS},   {50, IBV_RATE_50_GBPS},   {56, IBV_RATE_56_GBPS},     {60, IBV_RATE_60_GBPS},
-    {80, IBV_RATE_80_GBPS},   {100, IBV_RATE_100_GBPS}, {112, IBV_RATE_112_GBPS},   {120, IBV_RATE_120_GBPS},
-    {168, IBV_RATE_168_GBPS}, {200, IBV_RATE_200_GBPS}, {300, IBV_RATE_300_GBPS},   {400, IBV_RATE_400_GBPS},
-    {600, IBV_RATE_600_GBPS}, {800, IBV_RATE_800_GBPS}, {1200, IBV_RATE_1200_GBPS},
-}};
 
 /// 0 if the port has not said.
 double nominal_gbps(ByteView info) {
@@ -46,12 +34,13 @@ public:
     }
 
     /// False if the route does not arrive.
-    bool follow(NodeIndex from, NodeIndex to) {
+    bool follow(NodeIndex from, NodeIndex to, Lid lid) {
         const Graph& graph = map_.graph;
         NodeIndex at = from;
         for (size_t hops = 0; at != to && hops < graph.size(); ++hops) {
             if (!graph[at].is_switch && at != from) return false;
-            const PortNumber output = graph[at].is_switch ? map_.routes.port(graph[at], to) : 1;
+            const PortNumber output =
+                graph[at].is_switch ? map_.routes.port(graph[at], to, raw(lid) - raw(map_.lid_of(to))) : 1;
             if (output > graph[at].port_count() || !graph[at].peers[output]) return false;
             pass({at, output});
             pass(graph.far_end({at, output}));
@@ -63,10 +52,7 @@ public:
     [[nodiscard]] wire::PathProperties properties() const {
         wire::PathProperties least;
         least.mtu = std::max<uint8_t>(mtu_, IBV_MTU_256);
-        least.rate = kRates.front().code;
-        for (const NamedRate& rate : kRates) {
-            if (rate.gbps <= gbps_) least.rate = rate.code;
-        }
+        least.rate = wire::rate_code(gbps_);
         least.lifetime = kSubnetTimeout;
         return least;
     }
@@ -74,10 +60,40 @@ public:
 private:
     const SubnetMap& map_;
     uint8_t mtu_ = IBV_MTU_4096;
-    double gbps_ = kRates.back().gbps;
+    double gbps_ = HUGE_VAL;
 };
 
 }  // namespace
+
+// An adapter's LIDs start at a multiple of their number.
+void SubnetMap::assign_lids(uint8_t lmc) {
+    taken_.resize(raw(Lid::last_unicast) + 1);
+    taken_[raw(Lid::none)] = true;
+    const auto count_for = [&](NodeIndex node) { return graph[node].is_switch ? size_t{1} : size_t{1} << lmc; };
+    const auto give = [&](NodeIndex node, size_t lid) {
+        if (lids.contains(graph[node].guid)) return true;
+        if (lid % count_for(node) != 0 || lid >= taken_.size()) return false;
+        const auto first = taken_.begin() + static_cast<ptrdiff_t>(lid);
+        const auto end = first + static_cast<ptrdiff_t>(count_for(node));
+        if (std::find(first, end, true) != end) return false;
+        std::fill(first, end, true);
+        lids[graph[node].guid] = static_cast<Lid>(lid);
+        return true;
+    };
+    for (NodeIndex node = 0; node < graph.size(); ++node)
+        give(node, get(contacts[node].port_info[contacts[node].end_port()], wire::port_info::kLid));
+    for (const auto* nodes : {&graph.adapters(), &graph.switches()}) {
+        size_t next = 1;
+        for (const NodeIndex node : *nodes) {
+            while (!give(node, next)) {
+                if (++next >= taken_.size()) throw InputError("the subnet has more nodes than LIDs");
+            }
+        }
+    }
+    by_lid.assign(std::find(taken_.rbegin(), taken_.rend(), true).base() - taken_.begin(), std::nullopt);
+    for (NodeIndex node = 0; node < graph.size(); ++node)
+        std::fill_n(by_lid.begin() + raw(lid_of(node)), count_for(node), node);
+}
 
 std::optional<NodeIndex> SubnetMap::find(Lid lid) const {
     return raw(lid) < by_lid.size() ? by_lid[raw(lid)] : std::nullopt;
@@ -88,10 +104,12 @@ std::optional<NodeIndex> SubnetMap::find(const Gid& gid) const {
     return is_link_local(gid) && found != lids.end() ? find(found->second) : std::nullopt;
 }
 
-std::optional<wire::PathProperties> SubnetMap::path(NodeIndex from, NodeIndex to) const {
+std::optional<wire::PathProperties> SubnetMap::path(Lid from, Lid to) const {
+    const NodeIndex source = find(from).value();
+    const NodeIndex target = find(to).value();
     Bottleneck least(*this);
-    if (from == to) least.pass({from, static_cast<PortNumber>(graph[from].is_switch ? 0 : 1)});
-    if (!least.follow(from, to) || !least.follow(to, from)) return std::nullopt;
+    if (source == target) least.pass({source, contacts[source].end_port()});
+    if (!least.follow(source, target, to) || !least.follow(target, source, from)) return std::nullopt;
     return least.properties();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/routing/routing.h"
+#include "control/sm/partitions.h"
 
 namespace fabemu {
 
@@ -11,6 +12,12 @@ struct SubnetPolicy {
     SlToVl sl_to_vl{};
     VlArbitration arbitration;
     uint8_t hoq_life = kHoqLifeOff;
+    uint8_t lmc = 0;
+    std::vector<Partition> partitions = one_partition();  ///< the default one first
+    bool checks_inbound = false;                          ///< P_Keys, at the switch ports that face hosts
+    bool checks_outbound = false;
+    Time poll_interval = 50ms;  ///< of a standby
+    unsigned polls_missed = 3;
 
     /// SL n on VL n mod `vls`, and a packet from each VL in turn.
     static SubnetPolicy with_lanes(uint8_t vls) {

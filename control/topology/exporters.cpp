@@ -39,8 +39,7 @@ Hardware hardware_of(const Graph& graph, NodeIndex index) {
     const GraphNode& node = graph[index];
     Hardware hardware = node.hardware.value_or(Hardware{"", node.guid, 1, 1});
     if (node.is_switch) hardware.card = node.guid;
-    if (hardware.description.empty())
-        hardware.description = node.is_switch ? node.name : owner_name(graph, index) + " " + node.device;
+    hardware.description = graph.description_of(index);
     return hardware;
 }
 
@@ -130,7 +129,7 @@ std::string to_ibnetdiscover(const Graph& graph) {
             if (std::exchange(last_card, own.card) != own.card)
                 text += fmt::format("\ncaguid={:#x}\nCa\t{} {}\t\t# \"{}\"\n", raw(own.card), own.ports,
                                     id_of(graph, node), own.description);
-            if (graph[node].peers[1]) text += cable({node, 1}, fmt::format("lid {} lmc 0 ", raw(own.lid)));
+            if (graph[node].peers[1]) text += cable({node, 1}, fmt::format("lid {} lmc {} ", raw(own.lid), own.lmc));
         }
     }
     return text;

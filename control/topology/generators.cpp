@@ -32,7 +32,10 @@ public:
     }
 
     void cable(NodeIndex a, NodeIndex b) { graph_.cable(a, b, link_); }
-    Graph finish() { return std::move(graph_); }
+    Graph finish() {
+        graph_.set_has_port_numbers(true);
+        return std::move(graph_);
+    }
 
 private:
     Graph graph_;

@@ -2,6 +2,7 @@
 #include "control/topology/graph.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "control/topology/input_error.h"
@@ -96,6 +97,7 @@ Endpoint Graph::free_port(Endpoint wanted) {
     if (!node.is_switch) return {node.peers[1] ? add_adapter(node.host) : wanted.node, 1};
     if (wanted.port == 0 && node.port_count() == kMaxPorts)
         throw InputError("switch {} would have more than {} ports", node.name, kMaxPorts);
+    has_port_numbers_ = has_port_numbers_ && wanted.port != 0;
     if (wanted.port == 0) wanted.port = node.port_count() + 1;
     add_ports(wanted.node, wanted.port);
     if (node.peers[wanted.port]) throw InputError("port {} of {} has a cable already", wanted.port, node.name);
@@ -145,6 +147,33 @@ uint32_t Graph::host_named(const std::string& name) const {
     const uint32_t host = nodes_[adapter_named(name)].host;
     if (name != hosts_[host].name) throw InputError("'{}' is an adapter; name its host, {}", name, hosts_[host].name);
     return host;
+}
+
+std::vector<NodeIndex> Graph::nodes_named(const std::string& name) const {
+    const NodeIndex index = node_named(name);
+    if (nodes_[index].is_switch || name.find('/') != std::string::npos) return {index};
+    return hosts_[nodes_[index].host].adapters;
+}
+
+std::string Graph::description_of(NodeIndex index) const {
+    const GraphNode& node = nodes_[index];
+    if (node.hardware && !node.hardware->description.empty()) return node.hardware->description;
+    return node.is_switch ? node.name : hosts_[node.host].name + " " + node.device;
+}
+
+Graph Graph::by_guid() const {
+    std::vector<NodeIndex> order(size());
+    std::iota(order.begin(), order.end(), 0);
+    std::sort(order.begin(), order.end(), [this](NodeIndex a, NodeIndex b) { return nodes_[a].guid < nodes_[b].guid; });
+    Graph sorted;
+    std::vector<NodeIndex> place(size());
+    for (const NodeIndex index : order) {
+        const GraphNode& node = nodes_[index];
+        place[index] = sorted.add_node(node.name, node.guid, node.is_switch, node.port_count());
+    }
+    for (const Link& link : links_)
+        sorted.connect({place[link.a.node], link.a.port}, {place[link.b.node], link.b.port}, link.spec);
+    return sorted;
 }
 
 Endpoint Graph::cable_between(const std::string& node, const std::string& peer) const {

@@ -20,6 +20,7 @@ struct Endpoint {
 };
 
 constexpr Time kLongestDelay = 10ms;
+constexpr uint8_t kMostLmc = 7;
 
 /// Names become host names, file names and parts of dotted keys.
 bool is_valid_name(std::string_view name);
@@ -31,6 +32,7 @@ struct Hardware {
     PortNumber port = 0;  ///< which of the card's it is
     PortNumber ports = 0;
     Lid lid{};
+    uint8_t lmc = 0;
 };
 
 struct GraphNode {
@@ -43,6 +45,7 @@ struct GraphNode {
     uint32_t host = 0;                           ///< of an adapter
     std::string device;                          ///< of an adapter, such as emu0
     std::optional<Hardware> hardware;
+    std::optional<uint32_t> number;  ///< in an ns-3 file
 
     [[nodiscard]] PortNumber port_count() const { return static_cast<PortNumber>(peers.size() - 1); }
 };
@@ -84,6 +87,14 @@ public:
     void connect(Endpoint a, Endpoint b, const LinkSpec& spec = {});
 
     void set_link_spec(size_t link, const LinkSpec& spec) { links_[link].spec = spec; }
+    void set_number(NodeIndex index, uint32_t number) { nodes_[index].number = number; }
+
+    /// Whether its source says which port of a switch each cable is in, as a generator does and a mere list does not.
+    [[nodiscard]] bool has_port_numbers() const { return has_port_numbers_; }
+    void set_has_port_numbers(bool has) { has_port_numbers_ = has; }
+
+    /// As a subnet manager sees it: the nodes in the order of their GUIDs, and no hosts.
+    [[nodiscard]] Graph by_guid() const;
 
     [[nodiscard]] const GraphNode& operator[](NodeIndex index) const { return nodes_[index]; }
     [[nodiscard]] size_t size() const { return nodes_.size(); }
@@ -100,6 +111,12 @@ public:
     [[nodiscard]] NodeIndex node_named(const std::string& name) const;
     [[nodiscard]] NodeIndex adapter_named(const std::string& name) const;
     [[nodiscard]] uint32_t host_named(const std::string& name) const;
+
+    /// Here a host's name stands for all its adapters.
+    [[nodiscard]] std::vector<NodeIndex> nodes_named(const std::string& name) const;
+
+    /// The host and the device, as Linux describes an adapter, unless a dump says otherwise.
+    [[nodiscard]] std::string description_of(NodeIndex index) const;
 
     /// The end at `node` of a cable to `peer`. `node` may be written as NAME:PORT to pick one of several.
     [[nodiscard]] Endpoint cable_between(const std::string& node, const std::string& peer) const;
@@ -119,6 +136,7 @@ private:
     std::vector<Host> hosts_;
     std::vector<Link> links_;
     std::unordered_map<std::string, NodeIndex> by_name_;
+    bool has_port_numbers_ = true;
 };
 
 }  // namespace fabemu

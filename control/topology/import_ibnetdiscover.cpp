@@ -114,13 +114,7 @@ private:
         if (const Guid guid = std::exchange(next_guid_, {}); guid != Guid{}) device.guid = guid;
         const std::string_view comment = cursor.rest();
         device.description = quoted_in(comment);
-        if (device.is_switch) device.lid = own_lid(comment.substr(comment.rfind('"') + 1), line);
-    }
-
-    Lid own_lid(std::string_view text, const TextLine& line) {
-        if (number_after("lmc", text).value_or(0) != 0)
-            file_.warn(line, "lmc", "an LMC is not kept, so this port has one LID");
-        return lid_from(number_after("lid", text));
+        if (device.is_switch) device.lid = lid_from(number_after("lid", comment.substr(comment.rfind('"') + 1)));
     }
 
     /// [1][ext 5](8f10403960985), of which only the first is always there.
@@ -158,17 +152,19 @@ private:
                 speed = speed_of(fmt::format("{}xSDR", word.substr(2)), line);
         }
         dump_.add_cable({*current_, port}, {peer, peer_port}, speed, line);
-        note_socket({*current_, port}, guid,
-                    dump_[*current_].is_switch ? Lid::none : own_lid(comment.substr(0, comment.find('"')), line));
+        const std::string_view about_own = dump_[*current_].is_switch ? "" : comment.substr(0, comment.find('"'));
+        const uint64_t lmc = number_after("lmc", about_own).value_or(0);
+        if (lmc > kMostLmc) throw InputError("an LMC can be at most {}", kMostLmc);
+        note_socket({*current_, port}, {guid, lid_from(number_after("lid", about_own)), static_cast<uint8_t>(lmc)});
         if (dump_[peer].is_declared) return;
         dump_[peer].description = quoted_in(comment);
         dump_[peer].lid = lid_from(number_after("lid", about_peer));
-        note_socket({peer, peer_port}, peer_guid, dump_[peer].lid);
+        note_socket({peer, peer_port}, {peer_guid, dump_[peer].lid});
     }
 
-    void note_socket(End end, Guid guid, Lid lid) {
+    void note_socket(End end, const SubnetDump::Socket& own) {
         const auto socket = dump_[end.device].sockets.find(end.port);
-        if (socket != dump_[end.device].sockets.end()) socket->second = {guid, lid};
+        if (socket != dump_[end.device].sockets.end()) socket->second = own;
     }
 
     struct RowEnd {
@@ -208,7 +204,7 @@ private:
         if (const size_t start = names.find("' - '"); start != kNowhere && names.rfind('\'') > start + 4)
             dump_[far.end.device].description = names.substr(start + 5, names.rfind('\'') - start - 5);
         dump_.add_cable(near.end, far.end, speed_of(speed, line), line);
-        for (const RowEnd& each : {near, far}) note_socket(each.end, each.guid, each.lid);
+        for (const RowEnd& each : {near, far}) note_socket(each.end, {each.guid, each.lid});
     }
 
     TextFile& file_;

@@ -55,8 +55,7 @@ public:
         for (const auto& entry : hosts_)
             nodes_[entry.first] = file_.at(lines[0], [&] { return graph_.add_host(fmt::format("h{}", entry.second)); });
         if (hosts_.empty()) file_.fail("no link has a host, and a fabric needs at least one");
-        for (const Cable& cable : cables_)
-            file_.at(cable.line, [&] { graph_.cable(nodes_.at(cable.a), nodes_.at(cable.b), cable.spec); });
+        for (const Cable& cable : cables_) file_.at(cable.line, [&] { connect(cable); });
         return std::move(graph_);
     }
 
@@ -65,6 +64,8 @@ private:
         TextLine line;
         uint64_t a;
         uint64_t b;
+        uint64_t owner_of_a;
+        uint64_t owner_of_b;
         LinkSpec spec;
     };
 
@@ -112,7 +113,13 @@ private:
             throw InputError("a delay must be above zero, and at most 10ms");
         if (parse_number(words[4]) != 0)
             file_.warn(line, "errors", "an error rate is not kept; a 'drop' fault does the same");
-        cables_.push_back({line, owner_of(a), owner_of(b), spec});
+        cables_.push_back({line, a, b, owner_of(a), owner_of(b), spec});
+    }
+
+    void connect(const Cable& cable) {
+        graph_.cable(nodes_.at(cable.owner_of_a), nodes_.at(cable.owner_of_b), cable.spec);
+        graph_.set_number(graph_.links().back().a.node, static_cast<uint32_t>(cable.a));
+        graph_.set_number(graph_.links().back().b.node, static_cast<uint32_t>(cable.b));
     }
 
     TextFile& file_;

@@ -142,8 +142,9 @@ private:
                 .emplace(&device,
                          device.guid != Guid{} ? device.guid : Guid{raw(graph_[node].guid) | uint64_t{1} << 31})
                 .first->second;
-        graph_.set_hardware(node, own.guid,
-                            {device.description, device.is_switch ? Guid{} : card, port, device.ports, own.lid});
+        graph_.set_hardware(
+            node, own.guid,
+            {device.description, device.is_switch ? Guid{} : card, port, device.ports, own.lid, own.lmc});
     }
 
     void add_switch(size_t index, const std::string& name) {

@@ -13,6 +13,7 @@ public:
     struct Socket {
         Guid guid{};  ///< an adapter's ports each have their own, as they have a LID
         Lid lid{};
+        uint8_t lmc = 0;
     };
 
     /// A switch or an adapter.

@@ -32,7 +32,8 @@ Flow::End::~End() {
 
 ibv_ah_attr Flow::End::address() const {
     ibv_ah_attr address{};
-    address.dlid = raw(adapter_.lid());
+    address.dlid = raw(adapter_.port().settings().lid_with(flow_.spec_.path));
+    address.src_path_bits = flow_.spec_.path;
     address.sl = flow_.spec_.sl;
     address.port_num = 1;
     const FlowSpec& spec = flow_.spec_;
@@ -45,6 +46,7 @@ void Flow::End::connect(const End& other, uint32_t path_mtu) {
     ibv_qp_attr attributes{};
     attributes.port_num = 1;
     attributes.qkey = kQkey;
+    attributes.pkey_index = adapter_.pkeys().find(flow_.spec_.partition).value_or(0);
     attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
     attributes.ah_attr = other.address();
     attributes.path_mtu = static_cast<ibv_mtu>(mtu_code(path_mtu));

@@ -18,6 +18,10 @@ struct FlowSpec {
     uint8_t timeout = 14;
     uint8_t retries = 7;
 
+    // On InfiniBand.
+    uint16_t partition = 0;  ///< with 0, each end uses the first P_Key in its table
+    uint8_t path = 0;        ///< which of the destination's LIDs
+
     // On Ethernet.
     uint8_t dscp = 0;
     uint8_t gid = 0;

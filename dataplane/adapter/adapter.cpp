@@ -142,14 +142,16 @@ void Adapter::deliver(Packet& packet) {
 std::optional<Drop> Adapter::hand_to_queue_pair(Packet& packet) {
     const wire::Headers& headers = packet.headers;
     if (const auto reason = refuses_to_receive(headers)) return is_for_group(headers) ? hand_to_group(packet) : reason;
-    if ((headers.bth.pkey | 0x8000) != kDefaultPkey) return Drop::wrong_pkey;  // the top bit is membership
+
     const auto found = queue_pairs_.find(headers.bth.destination);
     QueuePair* qp = found != queue_pairs_.end() ? found->second.get() : nullptr;
+    if (qp != nullptr ? !pkeys_match(qp->pkey(), headers.bth.pkey) : !pkeys().may_receive(headers.bth.pkey))
+        return qp == nullptr || qp->state() != IBV_QPS_RESET ? Drop::wrong_pkey : Drop::queue_pair_not_ready;
     if (headers.info().operation == wire::Operation::notification) {
         ++(qp != nullptr && qp->slow_down() ? counters_.rp_cnp_handled : counters_.rp_cnp_ignored);
         return std::nullopt;
     }
-    if (headers.bth.destination == GeneralServices::kNumber) return services_.receive(packet);
+    if (headers.bth.destination == Qpn::general_services) return services_.receive(packet);
     if (qp == nullptr || qp->service() != wire::service_of(headers.bth.opcode)) return Drop::no_queue_pair;
     if (!qp->receives()) return Drop::queue_pair_not_ready;
     const auto reason = qp->receive(packet);
@@ -166,7 +168,7 @@ bool Adapter::is_for_group(const wire::Headers& headers) const {
 // A mark on a multicast packet is not answered, or one slow member would hold up all the others.
 std::optional<Drop> Adapter::hand_to_group(const Packet& packet) {
     const wire::Headers& headers = packet.headers;
-    if ((headers.bth.pkey | 0x8000) != kDefaultPkey) return Drop::wrong_pkey;
+
     const std::vector<Qpn> attached = groups_.attached_to(headers.grh->destination);
     const bool is_datagram = wire::service_of(headers.bth.opcode) == wire::Service::ud;
     if (attached.empty() || !is_datagram || headers.bth.destination != Qpn::multicast) return Drop::no_queue_pair;
@@ -174,7 +176,8 @@ std::optional<Drop> Adapter::hand_to_group(const Packet& packet) {
         const auto found = queue_pairs_.find(number);
         if (found == queue_pairs_.end()) continue;  // an owner may have destroyed it at a completion
         QueuePair& qp = *found->second;
-        const auto reason = qp.receives() ? qp.receive(*engine().copy(packet)) : Drop::queue_pair_not_ready;
+        std::optional<Drop> reason = qp.receives() ? Drop::wrong_pkey : Drop::queue_pair_not_ready;
+        if (qp.receives() && pkeys_match(qp.pkey(), headers.bth.pkey)) reason = qp.receive(*engine().copy(packet));
         if (reason) port_->count_drop(*reason);
     }
     return std::nullopt;
@@ -188,10 +191,11 @@ void Adapter::loop_back_to_group(const Packet& packet) {
     busy_lanes_ |= mask_of(kLoopbackLane);
 }
 
-PacketPtr Adapter::new_packet(const ibv_ah_attr& to, Qpn source, Qpn destination, uint8_t opcode) const {
+PacketPtr Adapter::new_packet(const ibv_ah_attr& to, Qpn source, Qpn destination, uint8_t opcode, uint16_t pkey) const {
     PacketPtr packet = engine().packets().allocate();
     wire::Bth& bth = packet->headers.bth;
     bth.opcode = opcode;
+    bth.pkey = pkey;
     bth.migrated = true;  // the state of a queue pair without an alternate path
     bth.destination = destination;
     address(packet->headers, to, source);
@@ -211,7 +215,8 @@ void Adapter::notify_source(const wire::Headers& marked, std::optional<Qpn> sour
         if (now() < next) return;
         next = now() + notification->least_gap;
     }
-    PacketPtr packet = new_packet(notification->to, marked.bth.destination, *source, notification->opcode);
+    PacketPtr packet = new_packet(notification->to, marked.bth.destination, *source, notification->opcode,
+                                  pkeys().key_to(marked.bth.pkey));
     packet->headers.bth.migrated = false;
     packet->headers.bth.becn = true;
     packet->set_payload(0);
@@ -269,7 +274,7 @@ void Adapter::prepare(unsigned index) {
         loopback_timer_.set(now() + port_->time_to_send(lane.next->frame_size));
     } else if (const auto reason = refuses_to_send(*lane.next)) {
         return port_->discard(std::move(lane.next), *reason);
-    } else if (lane.next->headers.bth.destination == Qpn::multicast) [[unlikely]] {
+    } else if (lane.next->is_multicast()) [[unlikely]] {
         loop_back_to_group(*lane.next);
     }
     prepared_lanes_ |= bit;

@@ -67,11 +67,13 @@ public:
     Port& port(PortNumber /*number*/) final { return *port_; }
     Port& port() { return *port_; }
     [[nodiscard]] const Port& port() const { return *port_; }
-    [[nodiscard]] bool cuts_through() const final { return false; }
+    [[nodiscard]] bool is_switch() const final { return false; }
     [[nodiscard]] Time latency() const final { return Time::zero(); }
     void on_link_change(PortNumber number) override;
 
     [[nodiscard]] Lid lid() const { return port_->settings().lid; }
+    [[nodiscard]] const PkeyTable& pkeys() const { return port_->settings().pkeys; }
+    [[nodiscard]] uint16_t pkey_table_size() const { return is_ethernet() ? 1 : PkeyTable::kEntries; }
     [[nodiscard]] virtual bool is_ethernet() const = 0;
     [[nodiscard]] virtual std::vector<GidEntry> gids() const = 0;
     [[nodiscard]] virtual uint32_t capabilities() const = 0;
@@ -143,7 +145,8 @@ public:
     [[nodiscard]] bool can_adopt_more() const;
 
     /// With the headers up to the BTH.
-    [[nodiscard]] PacketPtr new_packet(const ibv_ah_attr& to, Qpn source, Qpn destination, uint8_t opcode) const;
+    [[nodiscard]] PacketPtr new_packet(const ibv_ah_attr& to, Qpn source, Qpn destination, uint8_t opcode,
+                                       uint16_t pkey) const;
 
     /// Answers a packet that met congestion with a CNP, if it is time for one and its queue pair is known.
     void notify_source(const wire::Headers& marked, std::optional<Qpn> source);
@@ -155,7 +158,7 @@ public:
 
 protected:
     // The ids of the adapter's own timers lie below those of its first queue pair.
-    enum OwnTimer : uint32_t { kWake, kLoopback, kDrain, kOfSubclass, kServices };
+    enum OwnTimer : uint32_t { kWake, kLoopback, kDrain, kOfSubclass, kServices, kTrap, kPoll };
 
     /// Packets to the adapter's own address turn round inside it, at the link's rate.
     static constexpr unsigned kLoopbackLane = kDataVls;
@@ -171,7 +174,7 @@ protected:
 
     void attach(Port& port) { port_ = &port; }
 
-    /// For any timer but `kOfSubclass`.
+    /// For any timer but `kOfSubclass`, `kTrap` and `kPoll`.
     void on_timer(uint32_t id);
 
     /// Whether an arrival can be delivered without waiting in the receive buffer.
@@ -250,13 +253,13 @@ private:
     Timer loopback_timer_{*this, kLoopback};
     Timer drain_timer_{*this, kDrain};
     GeneralServices services_{*this, kServices};
+    std::vector<PortWatcher*> watchers_;
     std::unique_ptr<SubnetClient> subnet_;  // once it has been asked for
     GroupTable groups_;
     Qpn last_qpn_{};
     std::unordered_map<Qpn, std::unique_ptr<QueuePair>> queue_pairs_;
     std::unordered_map<uint64_t, Time> next_notification_;  // by the source's address and queue pair
     size_t prune_notifications_at_ = 0;
-    std::vector<PortWatcher*> watchers_;
 };
 
 }  // namespace fabemu

@@ -37,6 +37,7 @@ std::optional<Drop> DatagramQueuePair::receive(Packet& packet) {
     done.has_grh = headers.grh.has_value();
     done.source_qp = headers.deth.source;
     done.source_lid = headers.lrh.slid;
+    done.path_bits = adapter().port().settings().path_bits_of(headers.lrh.dlid);
     done.sl = reported_sl(headers);
     if (done.status == IBV_WC_SUCCESS) count_received(packet.payload_size);
     owner().complete_receive(done);

@@ -15,17 +15,29 @@ namespace fabemu {
 
 class Adapter;
 
+struct MadAddress : ibv_ah_attr {
+    uint16_t pkey = kDefaultPkey;  ///< the sender's own
+    Qpn queue_pair = Qpn::general_services;
+    uint32_t qkey = UMAD_QKEY;
+};
+
 class GeneralServices {
 public:
-    static constexpr Qpn kNumber{1};
-    static constexpr uint32_t kQkey = 0x8001'0000;
-
     struct Received {
         const wire::Mad& mad;
         const wire::Headers& headers;
-        ibv_ah_attr sender;  ///< where an answer goes
+        MadAddress sender;  ///< where an answer goes
     };
     using Agent = std::function<void(const Received&)>;
+
+    /// A program's agents. They see each MAD before the adapter's own, and also the SMPs that are for a manager.
+    class Program {
+    public:
+        virtual ~Program() = default;
+
+        /// False if none of them takes it.
+        virtual bool take(const Received& received) = 0;
+    };
 
     /// Calls a function at a fabric time, unless it is cancelled, set again or destroyed first.
     /// The function may destroy the alarm.
@@ -51,19 +63,31 @@ public:
 
     /// A management class has one agent. An empty function removes it.
     void set_agent(uint8_t management_class, Agent agent);
+    [[nodiscard]] bool has_agent(uint8_t management_class) const { return agents_.contains(management_class); }
+
+    void add_program(Program& program) { programs_.push_back(&program); }
+    void remove_program(Program& program) { std::erase(programs_, &program); }
 
     /// Takes the responses of a class, so that its agent has only the requests.
     void set_client(uint8_t management_class, Agent client) { clients_[management_class] = std::move(client); }
 
     /// Like any datagram it may be lost. Nothing is delivered before this has returned, even to this adapter.
-    void send(const ibv_ah_attr& to, const wire::Mad& mad, Qpn destination = kNumber);
+    void send(const MadAddress& to, const wire::Mad& mad);
+
+    /// False while as many are waiting to be sent as the adapter holds.
+    [[nodiscard]] bool has_room() const;
+    [[nodiscard]] Time now() const;
 
     // For the adapter.
     std::optional<Drop> receive(const Packet& packet);
+    bool offer_to_programs(const Packet& packet);
     void on_timer();
 
 private:
+    [[nodiscard]] MadAddress sender_of(const wire::Headers& headers) const;
+
     Adapter& adapter_;
+    std::vector<Program*> programs_;
     std::map<uint8_t, Agent> agents_;
     std::map<uint8_t, Agent> clients_;
     std::multimap<Time, Alarm*> alarms_;

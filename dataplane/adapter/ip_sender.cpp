@@ -28,7 +28,7 @@ void IpSender::transmit(ByteView ip, Lid lid) {
     if (ip.size() + kPrefixSize > kMaxMtu) return adapter_.port().count_drop(Drop::mtu_exceeded);
     ibv_ah_attr to{};
     to.dlid = raw(lid);
-    PacketPtr packet = adapter_.new_packet(to, kQueuePair, kQueuePair, IBV_OPCODE_UD_SEND_ONLY);
+    PacketPtr packet = adapter_.new_packet(to, kQueuePair, kQueuePair, IBV_OPCODE_UD_SEND_ONLY, adapter_.pkeys()[0]);
     packet->headers.deth.source = kQueuePair;
     packet->set_payload(static_cast<uint32_t>(kPrefixSize + ip.size()), adapter_.engine().buffers().allocate());
     const wire::Writer out{packet->bytes()};

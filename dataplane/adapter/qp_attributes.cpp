@@ -102,7 +102,7 @@ int modify_attributes(ibv_qp_attr& current, const ibv_qp_attr& wanted, unsigned 
     };
     using A = ibv_qp_attr;
     take(IBV_QP_ACCESS_FLAGS, &A::qp_access_flags);
-    take(IBV_QP_PKEY_INDEX, &A::pkey_index, wanted.pkey_index == 0);
+    take(IBV_QP_PKEY_INDEX, &A::pkey_index, wanted.pkey_index < adapter.pkey_table_size());
     take(IBV_QP_PORT, &A::port_num, wanted.port_num == 1);
     take(IBV_QP_EN_SQD_ASYNC_NOTIFY, &A::en_sqd_async_notify);
     take(IBV_QP_QKEY, &A::qkey);

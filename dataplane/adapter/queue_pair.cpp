@@ -36,6 +36,10 @@ QueuePair::QueuePair(const Parts& parts, wire::Service service)
       service_(service),
       pace_timer_(make_timer(QpTimer::pace)) {}
 
+uint16_t QueuePair::pkey() const {
+    return adapter_.pkeys()[attributes_.pkey_index];
+}
+
 Timer QueuePair::make_timer(QpTimer timer) const {
     return {adapter_, Adapter::timer_id(number_, timer)};
 }
@@ -135,7 +139,7 @@ void QueuePair::count_received(uint32_t bytes) {
 }
 
 PacketPtr QueuePair::new_packet(const ibv_ah_attr& to, Qpn destination, uint8_t opcode, uint64_t psn) const {
-    PacketPtr packet = adapter_.new_packet(to, number_, destination, opcode);
+    PacketPtr packet = adapter_.new_packet(to, number_, destination, opcode, pkey());
     packet->headers.bth.psn = psn & wire::kPsnMask;
     return packet;
 }

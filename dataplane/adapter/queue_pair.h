@@ -51,6 +51,9 @@ public:
     [[nodiscard]] const ibv_qp_attr& attributes() const { return attributes_; }
     [[nodiscard]] ibv_qp_state state() const { return attributes_.qp_state; }
 
+    /// Whatever the port has now at the index in its attributes.
+    [[nodiscard]] uint16_t pkey() const;
+
     /// Payload that has been accepted from the fabric, and when the last of it was.
     [[nodiscard]] uint64_t bytes_received() const { return bytes_received_; }
     [[nodiscard]] Time last_received() const { return last_received_; }

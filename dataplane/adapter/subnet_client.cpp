@@ -94,8 +94,9 @@ public:
 private:
     void send() {
         Adapter& adapter = client_.adapter_;
-        ibv_ah_attr to{};
+        MadAddress to{{}, adapter.pkeys().key_to(kDefaultPartition)};
         to.dlid = raw(adapter.port().settings().sm_lid);
+        to.sl = adapter.port().settings().sm_sl;
         to.port_num = 1;
         if (to.dlid == 0) return alarm_.set(adapter.now(), [this] { finish(EAGAIN, {}); });
         adapter.services().send(to, request_);
@@ -119,6 +120,7 @@ struct SubnetClient::Standing {
     std::list<Membership*> joined;
     uint8_t granted = 0;    // join states
     uint8_t requested = 0;  // also those that may have been granted in an answer that was lost
+    bool lapsed = false;    // the administrator has forgotten them
     MemberRecord record;
     std::optional<Query> query;
     GeneralServices::Alarm alarm;
@@ -126,10 +128,12 @@ struct SubnetClient::Standing {
 
 class SubnetClient::Membership final : public Request {
 public:
-    Membership(SubnetClient& client, const Gid& group, uint8_t join_state, uint32_t wanted_qkey, OnJoin on_join)
+    Membership(SubnetClient& client, const Gid& group, uint8_t join_state, uint32_t wanted_qkey, uint16_t pkey,
+               OnJoin on_join)
         : state(join_state), qkey(wanted_qkey), done(std::move(on_join)), client_(client), group_(group) {
         auto& standing = client_.groups_[group_];
         if (!standing) standing = std::make_unique<Standing>(client_.adapter_.services());
+        if (standing->granted == 0) standing->record.pkey = pkey;
         standing->waiting.push_back(this);
         client_.advance_soon(group_);
     }
@@ -152,25 +156,42 @@ private:
     Gid group_;
 };
 
-SubnetClient::SubnetClient(Adapter& adapter) : adapter_(adapter) {
+SubnetClient::SubnetClient(Adapter& adapter)
+    : adapter_(adapter), reregistrations_(adapter.port().settings().reregistrations) {
+    adapter_.add_watcher(*this);
     adapter_.services().set_client(UMAD_CLASS_SUBN_ADM,
                                    [this](const GeneralServices::Received& received) { on_response(received.mad); });
 }
 
-SubnetClient::~SubnetClient() = default;
-
-void SubnetClient::on_response(const wire::Mad& mad) {
-    const auto found = queries_.find(wire::get(mad, wire::smp::kTransaction));
-    if (found != queries_.end()) found->second->finish(wire::get(mad, wire::smp::kStatus) == 0 ? 0 : EINVAL, mad);
+SubnetClient::~SubnetClient() {
+    adapter_.remove_watcher(*this);
 }
 
-SubnetClient::Handle SubnetClient::find_path(const Gid& destination, OnPath done) {
+// A host whose administrator has gone says that it supports nothing. The next attempt may find its successor.
+void SubnetClient::on_response(const wire::Mad& mad) {
+    const auto found = queries_.find(wire::get(mad, wire::smp::kTransaction));
+    const auto status = wire::get(mad, wire::smp::kStatus);
+    if (found != queries_.end() && status != UMAD_STATUS_ATTR_NOT_SUPPORTED && status != UMAD_STATUS_BUSY)
+        found->second->finish(status == 0 ? 0 : EINVAL, mad);
+}
+
+void SubnetClient::on_port_change() {
+    const uint8_t now = adapter_.port().settings().reregistrations;
+    if (std::exchange(reregistrations_, now) == now) return;
+    for (const auto& entry : groups_) {
+        entry.second->lapsed = true;
+        advance_soon(entry.first);
+    }
+}
+
+SubnetClient::Handle SubnetClient::find_path(const Gid& destination, OnPath done, uint16_t pkey) {
     if (adapter_.is_ethernet())
         return std::make_unique<Outcome>(adapter_, [done = std::move(done)] { done(EOPNOTSUPP, {}); });
     PathRecord wanted;
     wanted.dgid = destination;
     wanted.sgid = adapter_.gids().front().gid;
     wanted.reversible = true;
+    wanted.pkey = pkey;
     wanted.path_count = 1;
     wire::Mad request = wire::sa::request(
         UMAD_METHOD_GET, UMAD_SA_ATTR_PATH_REC,
@@ -181,7 +202,7 @@ SubnetClient::Handle SubnetClient::find_path(const Gid& destination, OnPath done
     });
 }
 
-SubnetClient::Handle SubnetClient::join(const Gid& group, bool send_only, uint32_t qkey, OnJoin done) {
+SubnetClient::Handle SubnetClient::join(const Gid& group, bool send_only, uint32_t qkey, OnJoin done, uint16_t pkey) {
     const auto refuse = [&](int error) {
         return std::make_unique<Outcome>(adapter_, [done = std::move(done), error] { done(error, {}); });
     };
@@ -189,7 +210,7 @@ SubnetClient::Handle SubnetClient::join(const Gid& group, bool send_only, uint32
     if (!adapter_.is_ethernet()) {
         const uint8_t state =
             send_only ? UMAD_SA_MCM_JOIN_STATE_SEND_ONLY_FULL_MEMBER : UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER;
-        return std::make_unique<Membership>(*this, group, state, qkey, std::move(done));
+        return std::make_unique<Membership>(*this, group, state, qkey, pkey | kFullMember, std::move(done));
     }
     if (!send_only && !adapter_.groups().hold(group)) return refuse(ENOMEM);
     auto tell = [done = std::move(done), joined = ethernet_group(adapter_, group, qkey)] { done(0, joined); };
@@ -212,6 +233,7 @@ void SubnetClient::advance(const Gid& group) {
         if (member->error != 0 || member->qkey == standing.record.qkey) needed |= member->state;
     }
     if (const auto spare = static_cast<uint8_t>(standing.requested & ~needed)) return ask_to_leave(group, spare);
+    if (std::exchange(standing.lapsed, false) && standing.granted != 0) return ask_to_join_again(group);
     if (standing.waiting.empty()) {
         if (standing.joined.empty()) groups_.erase(group);
         return;
@@ -237,6 +259,7 @@ MemberRecord SubnetClient::member_record(const Gid& group, uint8_t states) const
 void SubnetClient::ask_to_join(const Gid& group, uint8_t state, uint32_t qkey) {
     MemberRecord wanted = member_record(group, state);
     wanted.qkey = qkey;
+    wanted.pkey = groups_.at(group)->record.pkey;
     wire::Mad request =
         wire::sa::request(UMAD_METHOD_SET, UMAD_SA_ATTR_MCMEMBER_REC, kMemberComponents | kCreationComponents);
     wanted.emit(request);
@@ -255,12 +278,29 @@ void SubnetClient::ask_to_join(const Gid& group, uint8_t state, uint32_t qkey) {
     });
 }
 
+// With the LID that programs have attached to, which an administrator gives a new group if it is free.
+void SubnetClient::ask_to_join_again(const Gid& group) {
+    Standing& standing = *groups_.at(group);
+    MemberRecord wanted = standing.record;
+    wanted.port_gid = adapter_.gids().front().gid;
+    wanted.join_state = standing.granted;
+    wire::Mad request =
+        wire::sa::request(UMAD_METHOD_SET, UMAD_SA_ATTR_MCMEMBER_REC, kMemberComponents | kCreationComponents);
+    wanted.emit(request);
+    ask_and_go_on(group, request);
+}
+
 void SubnetClient::ask_to_leave(const Gid& group, uint8_t states) {
     wire::Mad request = wire::sa::request(UMAD_SA_METHOD_DELETE, UMAD_SA_ATTR_MCMEMBER_REC, kMemberComponents);
     member_record(group, states).emit(request);
     Standing& standing = *groups_.at(group);
     standing.granted &= static_cast<uint8_t>(~states);
     standing.requested &= static_cast<uint8_t>(~states);
+    ask_and_go_on(group, request);
+}
+
+void SubnetClient::ask_and_go_on(const Gid& group, const wire::Mad& request) {
+    Standing& standing = *groups_.at(group);
     standing.query.emplace(*this, request, [this, &standing, group](int /*error*/, const wire::Mad& /*response*/) {
         standing.query.reset();
         advance_soon(group);

@@ -59,6 +59,7 @@ struct Completion {
     Lid source_lid{};
     Sl sl = 0;
     std::optional<uint32_t> invalidated_key;
+    uint8_t path_bits = 0;  ///< of the LID that a datagram was sent to
 };
 
 /// A built-in flow or an application. Each request that is taken gets one completion, in order, unless the queue pair

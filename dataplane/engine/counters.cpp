@@ -12,22 +12,13 @@ constexpr bool reasons_are_in_order() {
 }
 static_assert(reasons_are_in_order());
 
-constexpr std::array<std::string_view, 12> kErrorCounters{
-    "SymbolErrorCounter",
-    "LinkErrorRecoveryCounter",
-    "LinkDownedCounter",
-    "PortRcvErrors",
-    "PortRcvRemotePhysicalErrors",
-    "PortRcvSwitchRelayErrors",
-    "PortXmitDiscards",
-    "PortXmitConstraintErrors",
-    "PortRcvConstraintErrors",
-    "LocalLinkIntegrityErrors",
-    "ExcessiveBufferOverrunErrors",
-    "VL15Dropped",
-};
-
 }  // namespace
+
+uint64_t PortCounters::errors(std::string_view name) const {
+    uint64_t sum = name == "LinkDownedCounter" ? link_downed : 0;
+    for (const auto& [reason, count] : drops) sum += describe(reason).counter == name ? count : 0;
+    return sum;
+}
 
 std::vector<NamedCounter> PortCounters::standard(uint64_t xmit_wait_ticks) const {
     std::vector<NamedCounter> all{{"PortXmitData", xmit_words()},
@@ -35,11 +26,7 @@ std::vector<NamedCounter> PortCounters::standard(uint64_t xmit_wait_ticks) const
                                   {"PortXmitPkts", xmit_packets},
                                   {"PortRcvPkts", rcv_packets},
                                   {"PortXmitWait", xmit_wait_ticks}};
-    for (const std::string_view name : kErrorCounters) {
-        uint64_t sum = name == "LinkDownedCounter" ? link_downed : 0;
-        for (const auto& [reason, count] : drops) sum += describe(reason).counter == name ? count : 0;
-        all.push_back({std::string(name), sum});
-    }
+    for (const std::string_view name : kErrorCounters) all.push_back({std::string(name), errors(name)});
     return all;
 }
 

@@ -44,6 +44,9 @@ enum class Drop : uint8_t {
     wrong_mac,
     no_neighbour,
     ring_overflow,
+    outside_partition,
+    wrong_mkey,
+    no_agent,
 };
 
 struct DropInfo {
@@ -53,7 +56,7 @@ struct DropInfo {
     std::string_view text;
 };
 
-inline constexpr std::array<DropInfo, 33> kDropReasons{{
+inline constexpr std::array<DropInfo, 36> kDropReasons{{
     {Drop::link_loss, "link-loss", "", "lost on the cable"},
     {Drop::port_not_active, "port-not-active", "PortXmitDiscards", "the port has not been activated"},
     {Drop::buffer_overrun, "buffer-overrun", "ExcessiveBufferOverrunErrors", "sent without credit to a full buffer"},
@@ -66,7 +69,8 @@ inline constexpr std::array<DropInfo, 33> kDropReasons{{
     {Drop::bad_smp, "bad-smp", "", "a malformed management packet, or one with an impossible path"},
     {Drop::wrong_lid, "wrong-lid", "PortRcvErrors", "addressed to another LID"},
     {Drop::wrong_gid, "wrong-gid", "", "addressed to another GID"},
-    {Drop::wrong_pkey, "wrong-pkey", "PortRcvConstraintErrors", "from another partition"},
+    {Drop::wrong_pkey, "wrong-pkey", "PortRcvConstraintErrors",
+     "from another partition, or from one limited member to another"},
     {Drop::wrong_qkey, "wrong-qkey", "", "its Q_Key is not the queue pair's"},
     {Drop::no_queue_pair, "no-queue-pair", "", "no queue pair has that number and transport"},
     {Drop::queue_pair_not_ready, "queue-pair-not-ready", "", "the queue pair is in reset, init or error"},
@@ -80,7 +84,7 @@ inline constexpr std::array<DropInfo, 33> kDropReasons{{
     {Drop::not_routable, "not-routable", "PortRcvSwitchRelayErrors",
      "RoCEv1 or link-local, for a host on another switch"},
     {Drop::headroom_overflow, "headroom-overflow", "", "it arrived after XOFF, and the headroom was full"},
-    {Drop::queue_full, "queue-full", "", "its priority is lossy, and its output queue was full"},
+    {Drop::queue_full, "queue-full", "", "the output queue of a lossy priority, or of QP1, was full"},
     {Drop::receiver_overflow, "receiver-overflow", "", "the adapter's receive buffer was full"},
     {Drop::pfc_watchdog, "pfc-watchdog", "PortXmitDiscards", "the watchdog has found its output queue stormed"},
     {Drop::malformed, "malformed", "PortRcvErrors", "too short, too long, or with headers that do not add up"},
@@ -88,11 +92,30 @@ inline constexpr std::array<DropInfo, 33> kDropReasons{{
     {Drop::wrong_mac, "wrong-mac", "", "addressed to another MAC"},
     {Drop::no_neighbour, "no-neighbour", "PortXmitDiscards", "the host beyond the port does not say what its MAC is"},
     {Drop::ring_overflow, "ring-overflow", "", "a ring of the kernel or of the port's driver was full"},
+    {Drop::outside_partition, "outside-partition", "PortXmitConstraintErrors",
+     "the switch port's host may not receive its P_Key"},
+    {Drop::wrong_mkey, "wrong-mkey", "", "an SMP without the node's M_Key"},
+    {Drop::no_agent, "no-agent", "", "a management datagram that nothing on the node was waiting for"},
 }};
 
 constexpr const DropInfo& describe(Drop reason) {
     return kDropReasons.at(static_cast<size_t>(reason));
 }
+
+inline constexpr std::array<std::string_view, 12> kErrorCounters{
+    "SymbolErrorCounter",
+    "LinkErrorRecoveryCounter",
+    "LinkDownedCounter",
+    "PortRcvErrors",
+    "PortRcvRemotePhysicalErrors",
+    "PortRcvSwitchRelayErrors",
+    "PortXmitDiscards",
+    "PortXmitConstraintErrors",
+    "PortRcvConstraintErrors",
+    "LocalLinkIntegrityErrors",
+    "ExcessiveBufferOverrunErrors",
+    "VL15Dropped",
+};
 
 using DropCounts = std::map<Drop, uint64_t>;
 
@@ -110,8 +133,11 @@ struct PortCounters {
     uint64_t xmit_data_packets = 0;  ///< those that are not acknowledgements, notifications or management
     uint64_t xmit_flow_control = 0;  ///< credits, or pause frames
     uint64_t marked = 0;             ///< with FECN or ECN
+    uint64_t xmit_multicast = 0;
+    uint64_t rcv_multicast = 0;
     uint64_t link_downed = 0;
     DropCounts drops;
+    std::vector<uint64_t> at_reset;  ///< the performance agent's
 
     // In words of 4 bytes, as InfiniBand counts: without the 2 bytes of each VCRC.
     [[nodiscard]] uint64_t xmit_words() const { return (xmit_bytes - 2 * xmit_packets) / 4; }
@@ -121,6 +147,9 @@ struct PortCounters {
         const auto found = drops.find(reason);
         return found == drops.end() ? 0 : found->second;
     }
+
+    /// One of the standard error counters.
+    [[nodiscard]] uint64_t errors(std::string_view name) const;
 
     /// The counters of the standard's PortCounters attribute, under their names there.
     [[nodiscard]] std::vector<NamedCounter> standard(uint64_t xmit_wait_ticks) const;

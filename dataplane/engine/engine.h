@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits>
+#include <map>
 #include <vector>
 
 #include "dataplane/engine/wheel_scheduler.h"
@@ -9,6 +10,7 @@
 namespace fabemu {
 
 class Node;
+class Port;
 
 class Engine {
 public:
@@ -40,6 +42,11 @@ public:
     /// False between two runs, which is when the fabric may be changed from outside.
     [[nodiscard]] bool running() const { return running_; }
 
+    /// The ports whose links a manager has told to train anew, and when. That takes both ends of a cable, so it is left
+    /// to whoever drives the engine.
+    std::multimap<Time, Port*>& retraining() { return retraining_; }
+    [[nodiscard]] const std::multimap<Time, Port*>& retraining() const { return retraining_; }
+
     /// With a payload of its own.
     PacketPtr copy(const Packet& packet);
 
@@ -55,6 +62,7 @@ private:
     Time last_work_{};
     bool running_ = false;
     WheelScheduler events_;
+    std::multimap<Time, Port*> retraining_;
 };
 
 }  // namespace fabemu

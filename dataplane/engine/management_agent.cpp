@@ -22,26 +22,34 @@ void clear(ByteSpan data) {
 
 }  // namespace
 
-void ManagementAgent::answer(Packet& smp, PortNumber arrival) {
+bool ManagementAgent::answer(Packet& smp, PortNumber arrival) {
     namespace field = wire::smp;
     const ByteSpan mad = smp.bytes();
     const auto method = get(mad, field::kMethod);
+    const uint64_t key = node_.port(0).settings().key.value;
+    const Request request{method == UMAD_METHOD_SET, get<uint32_t>(mad, field::kModifier), arrival, field::data(mad),
+                          key == 0 || key == get(mad, field::kMkey)};
+    if (key != 0 && !admits(request)) return false;
     Status status = UMAD_STATUS_METHOD_NOT_SUPPORTED;
     if (get(mad, field::kBaseVersion) != 1 || get(mad, field::kClassVersion) != 1) {
         status = UMAD_STATUS_BAD_VERSION;
     } else if (method == UMAD_METHOD_GET || method == UMAD_METHOD_SET) {
-        status = dispatch(get<uint16_t>(mad, field::kAttribute),
-                          {method == UMAD_METHOD_SET, get<uint32_t>(mad, field::kModifier), arrival, field::data(mad)});
+        status = dispatch(get<uint16_t>(mad, field::kAttribute), request);
     }
-    set(mad, field::kMethod, UMAD_METHOD_GET_RESP);
-    set(mad, field::kStatus, status);
-    set(mad, field::kReturning, is_directed(smp));
-    std::swap(smp.headers.lrh.dlid, smp.headers.lrh.slid);
+    turn_into_response(smp, status);
+    return true;
 }
 
-uint32_t ManagementAgent::capabilities() const {
-    namespace field = wire::port_info;
-    return field::kHasSlMapping | field::kHasExtendedSpeeds | (hosts_manager_ ? field::kIsSm : 0);
+// When the lease runs out anybody can read the key, so that a subnet whose manager has lost it can be saved.
+bool ManagementAgent::admits(const Request& request) {
+    ManagementKey& key = node_.port(0).settings().key;
+    if (key.lease_seconds != 0 && key.doubted_since <= node_.now() - key.lease_seconds * 1s) key.protection = 0;
+    if (request.has_key) key.doubted_since = kNever;
+    if (request.has_key || (!request.is_set && key.protection < 2)) return true;
+    key.doubted_since = std::min(key.doubted_since, node_.now());
+    if (key.violations != UINT16_MAX) ++key.violations;
+    node_.port(request.arrival).count_drop(Drop::wrong_mkey);
+    return false;
 }
 
 ManagementAgent::Status ManagementAgent::dispatch(uint16_t attribute, const Request& request) {
@@ -50,6 +58,8 @@ ManagementAgent::Status ManagementAgent::dispatch(uint16_t attribute, const Requ
         case UMAD_SM_ATTR_NODE_INFO: return node_info(request);
         case UMAD_SM_ATTR_SWITCH_INFO: return switch_info(request);
         case UMAD_SM_ATTR_PORT_INFO: return port_info(request);
+        case UMAD_SM_ATTR_GUID_INFO: return guid_info(request);
+        case UMAD_SM_ATTR_PKEY_TABLE: return pkey_block(request);
         case UMAD_SM_ATTR_LINEAR_FT: return forwarding_block(request);
         case UMAD_SM_ATTR_MCAST_FT: return multicast_block(request);
         case UMAD_SM_ATTR_SLVL_TABLE: return sl_to_vl(request);
@@ -58,15 +68,11 @@ ManagementAgent::Status ManagementAgent::dispatch(uint16_t attribute, const Requ
     }
 }
 
-Port* ManagementAgent::addressed_port(uint32_t number) {
-    if (number > node_.port_count()) return nullptr;
-    return &node_.port(table_ == nullptr ? 1 : static_cast<PortNumber>(number));
-}
-
 ManagementAgent::Status ManagementAgent::node_description(const Request& request) {
     if (request.is_set) return kUnsupported;
     clear(request.data);
-    std::copy_n(node_.name().begin(), std::min(node_.name().size(), request.data.size()), request.data.begin());
+    const std::string& text = node_.identity().description;
+    std::copy_n(text.begin(), std::min(text.size(), request.data.size()), request.data.begin());
     return kOk;
 }
 
@@ -78,12 +84,21 @@ ManagementAgent::Status ManagementAgent::node_info(const Request& request) {
     set(data, field::kBaseVersion, 1);
     set(data, field::kClassVersion, 1);
     set(data, field::kType, table_ != nullptr ? field::kSwitch : field::kAdapter);
-    set(data, field::kPorts, node_.port_count());
-    for (const wire::Field guid : {field::kSystemGuid, field::kNodeGuid, field::kPortGuid})
-        set(data, guid, node_.guid());
-    set(data, field::kPartitionCap, 1);
-    set(data, field::kLocalPort, request.arrival);
+    set(data, field::kPorts, table_ != nullptr ? node_.port_count() : node_.identity().ports);
+    set(data, field::kSystemGuid, node_.identity().card);
+    set(data, field::kNodeGuid, node_.identity().card);
+    set(data, field::kPortGuid, node_.guid());
+    set(data, field::kPartitionCap, PkeyTable::kEntries);
+    set(data, field::kLocalPort, local_port(request));
     set(data, field::kVendor, kVendorId);
+    return kOk;
+}
+
+// A port has one GUID, which cannot be changed.
+ManagementAgent::Status ManagementAgent::guid_info(const Request& request) {
+    if (request.modifier != 0) return kInvalid;
+    clear(request.data);
+    set(request.data, {0, 64}, node_.guid());
     return kOk;
 }
 
@@ -92,91 +107,45 @@ ManagementAgent::Status ManagementAgent::switch_info(const Request& request) {
     if (table_ == nullptr) return kUnsupported;
     const auto top = get<Lid>(request.data, field::kLinearTop);
     const bool refused = request.is_set && top > Lid::last_unicast;
-    if (request.is_set && !refused) table_->top = top;
+    if (request.is_set && !refused) {
+        table_->top = top;
+        packet_life_ = get<uint8_t>(request.data, field::kPacketLife);
+        if (get<bool>(request.data, field::kLinkChanged)) link_changed_ = false;
+    }
     clear(request.data);
     set(request.data, field::kLinearCap, ForwardingTable::kCapacity);
     set(request.data, field::kMulticastCap, ForwardingTable::kMulticastCapacity);
     set(request.data, field::kLinearTop, table_->top);
     set(request.data, field::kOptimizedSlToVl, 1);
+    set(request.data, field::kPacketLife, packet_life_);
+    set(request.data, field::kLinkChanged, link_changed_);
+    set(request.data, field::kPartitionCap, PkeyTable::kEntries);
+    set(request.data, field::kCanCheckPartitions, field::kCanCheckPartitions.mask());
     return refused ? kInvalid : kOk;
 }
 
 ManagementAgent::Status ManagementAgent::port_info(const Request& request) {
-    Port* port = addressed_port(request.modifier & 0xFF);
+    namespace field = wire::port_info;
+    Port* port = addressed_port(request, request.modifier & 0xFF);
     if (port == nullptr) return kInvalid;
-    const Status status = request.is_set ? set_port_info(*port, request.data) : kOk;
-    get_port_info(*port, request);
-    return status;
+    const bool accepted = !request.is_set || set_port_info(*port, request.data);
+    get_port_info(*port, request.data);
+    set(request.data, field::kLocalPort, local_port(request));
+    if (!request.has_key && port->settings().key.protection != 0) set(request.data, field::kMkey, 0);
+    return accepted ? kOk : kInvalid;
 }
 
-ManagementAgent::Status ManagementAgent::set_port_info(Port& port, ByteView data) {
-    namespace field = wire::port_info;
-    PortSettings& settings = port.settings();
-
-    // Zero means "no change". Otherwise a manager moves a port one step, from Init to Armed or from Armed to Active.
-    const auto state = get<uint8_t>(data, field::kState);
-    const bool steps_up =
-        state == raw(settings.state) + 1 && state >= raw(PortState::armed) && state <= raw(PortState::active);
-    const auto vls = get<unsigned>(data, field::kOperationalVls);
-    const auto mtu = get<unsigned>(data, field::kNeighborMtu);
-    if (state != 0 && !steps_up) return kInvalid;
-    if (vls > field::vls_code(port.vl_cap()) || mtu == 0 || mtu > mtu_code(port.link().mtu)) return kInvalid;
-
-    if (is_end_port(port)) {
-        if (get<Lid>(data, field::kLid) > Lid::last_unicast || get(data, field::kLmc) != 0) return kInvalid;
-        settings.lid = get<Lid>(data, field::kLid);
-        settings.sm_lid = get<Lid>(data, field::kSmLid);
-        settings.gid_prefix = get(data, field::kGidPrefix);
-        settings.subnet_timeout = get<uint8_t>(data, field::kSubnetTimeout);
-    } else {
-        settings.hoq_life = get<uint8_t>(data, field::kHoqLife);
+ManagementAgent::Status ManagementAgent::pkey_block(const Request& request) {
+    namespace field = wire::pkey_block;
+    Port* port = addressed_port(request, table_ != nullptr ? request.modifier >> 16 : 0);
+    const size_t first = (request.modifier & 0xFFFF) * field::kKeys;
+    if (port == nullptr || first >= PkeyTable::kEntries) return kInvalid;
+    PkeyTable& table = port->settings().pkeys;
+    for (unsigned entry = 0; entry < field::kKeys; ++entry) {
+        if (request.is_set) table.set(first + entry, get<uint16_t>(request.data, field::key(entry)));
+        set(request.data, field::key(entry), table[first + entry]);
     }
-    settings.mtu = static_cast<uint16_t>(mtu_from_code(mtu));
-    settings.arbitration.high_limit = get<uint8_t>(data, field::kVlHighLimit);
-    if (vls != 0) settings.operational_vls = field::vls_from_code(vls);
-    if (state != 0) settings.state = static_cast<PortState>(state);
     return kOk;
-}
-
-void ManagementAgent::get_port_info(const Port& port, const Request& request) {
-    namespace field = wire::port_info;
-    const PortSettings& settings = port.settings();
-    const LinkSpeed& speed = port.link().speed;
-    const ByteSpan data = request.data;
-    clear(data);
-    if (is_end_port(port)) {
-        set(data, field::kGidPrefix, settings.gid_prefix);
-        set(data, field::kLid, settings.lid);
-        set(data, field::kSmLid, settings.sm_lid);
-        set(data, field::kCapabilities, capabilities());
-        set(data, field::kGuidCap, 1);
-        set(data, field::kSubnetTimeout, settings.subnet_timeout);
-    } else {
-        set(data, field::kHoqLife, settings.hoq_life);
-    }
-    set(data, field::kLocalPort, request.arrival);
-    set(data, field::kState, settings.state);
-    set(data, field::kPhysicalState, settings.state == PortState::down ? field::kPolling : field::kLinkUp);
-
-    // A port that supports a speed supports the slower ones too.
-    const auto up_to = [](unsigned code) { return code == 0 ? 0 : code * 2 - 1; };
-    set(data, field::kWidthActive, speed.width->code);
-    set(data, field::kWidthEnabled, speed.width->code | 1);
-    set(data, field::kWidthSupported, speed.width->code | 1);
-    set(data, field::kSpeedActive, speed.lane->base_code);
-    set(data, field::kSpeedEnabled, up_to(speed.lane->base_code));
-    set(data, field::kSpeedSupported, up_to(speed.lane->base_code));
-    set(data, field::kExtendedSpeedActive, speed.lane->extended_code);
-    set(data, field::kExtendedSpeedEnabled, up_to(speed.lane->extended_code));
-    set(data, field::kExtendedSpeedSupported, up_to(speed.lane->extended_code));
-
-    set(data, field::kNeighborMtu, mtu_code(settings.mtu));
-    set(data, field::kMtuCap, mtu_code(port.link().mtu));
-    set(data, field::kVlCap, field::vls_code(port.vl_cap()));
-    set(data, field::kOperationalVls, field::vls_code(settings.operational_vls));
-    set(data, field::kVlHighLimit, settings.arbitration.high_limit);
-    set(data, field::kArbitrationHighCap, WeightTable::kEntries);
-    set(data, field::kArbitrationLowCap, WeightTable::kEntries);
 }
 
 ManagementAgent::Status ManagementAgent::forwarding_block(const Request& request) {
@@ -218,7 +187,7 @@ ManagementAgent::Status ManagementAgent::sl_to_vl(const Request& request) {
     namespace field = wire::sl_to_vl;
     const uint32_t modifier = table_ != nullptr ? request.modifier : field::kAllInputs;
     const auto input = static_cast<PortNumber>(modifier >> 8);
-    Port* output = addressed_port(modifier & 0xFF);
+    Port* output = addressed_port(request, modifier & 0xFF);
     if (output == nullptr || input > node_.port_count()) return kInvalid;
 
     if (request.is_set) {
@@ -227,7 +196,7 @@ ManagementAgent::Status ManagementAgent::sl_to_vl(const Request& request) {
         const bool all_outputs = (modifier & field::kAllOutputs) != 0;
         for (unsigned number = all_outputs ? 0 : output->number();
              number <= (all_outputs ? node_.port_count() : output->number()); ++number) {
-            PortSettings& settings = addressed_port(number)->settings();
+            PortSettings& settings = node_.port(static_cast<PortNumber>(number)).settings();
             if ((modifier & field::kAllInputs) != 0) {
                 settings.sl_to_vl = lanes;
                 settings.sl_to_vl_by_input.clear();
@@ -245,7 +214,7 @@ ManagementAgent::Status ManagementAgent::sl_to_vl(const Request& request) {
 ManagementAgent::Status ManagementAgent::vl_arbitration(const Request& request) {
     namespace field = wire::vl_arbitration;
     const uint32_t block = request.modifier >> 16;
-    Port* port = addressed_port(request.modifier & 0xFF);
+    Port* port = addressed_port(request, table_ != nullptr ? request.modifier & 0xFF : 0);
     if (port == nullptr || (block != field::kLowBlock && block != field::kHighBlock)) return kInvalid;
 
     VlArbitration& tables = port->settings().arbitration;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dataplane/engine/forwarding_table.h"
-#include "dataplane/engine/port.h"
+#include "dataplane/engine/port_info.h"
 
 namespace fabemu {
 
@@ -11,16 +11,15 @@ constexpr uint32_t kVendorId = 0x02FAB0;
 
 class ManagementAgent {
 public:
-    /// A node with a forwarding table is a switch.
+    /// Only a switch has a forwarding table.
     ManagementAgent(Node& node, ForwardingTable* table) : node_(node), table_(table) {}
 
-    /// Carries out a Get or Set that came in by `arrival`, and turns the packet into its response.
-    void answer(Packet& smp, PortNumber arrival);
+    /// Carries out a Get or Set that came in by `arrival`, or with 0 from an adapter's own host, and turns the packet
+    /// into its response. False, with the drop counted, if it lacks the M_Key and gets none.
+    bool answer(Packet& smp, PortNumber arrival);
 
-    void set_hosts_manager(bool hosts) { hosts_manager_ = hosts; }
-
-    /// PortInfo:CapabilityMask.
-    [[nodiscard]] uint32_t capabilities() const;
+    /// SwitchInfo says so until a manager clears it.
+    void note_link_change() { link_changed_ = true; }
 
 private:
     using Status = uint16_t;
@@ -30,30 +29,34 @@ private:
         uint32_t modifier;
         PortNumber arrival;
         ByteSpan data;
+        bool has_key;
     };
 
+    bool admits(const Request& request);
     Status dispatch(uint16_t attribute, const Request& request);
     Status node_description(const Request& request);
     Status node_info(const Request& request);
+    Status guid_info(const Request& request);
     Status switch_info(const Request& request);
     Status port_info(const Request& request);
+    Status pkey_block(const Request& request);
     Status forwarding_block(const Request& request);
     Status multicast_block(const Request& request);
     Status sl_to_vl(const Request& request);
     Status vl_arbitration(const Request& request);
 
-    Status set_port_info(Port& port, ByteView data);
-    void get_port_info(const Port& port, const Request& request);
-
-    /// Null if there is no such port. On an adapter, 0 is the port that the request came in by.
-    Port* addressed_port(uint32_t number);
-
-    /// Whether the port has a LID: an adapter's port, or port 0 of a switch.
-    [[nodiscard]] bool is_end_port(const Port& port) const { return table_ == nullptr || port.number() == 0; }
+    /// Null if there is no such port.
+    Port* addressed_port(const Request& request, uint32_t number) {
+        return node_.addressed_port(number, request.arrival == 0);
+    }
+    [[nodiscard]] PortNumber local_port(const Request& request) const {
+        return table_ != nullptr ? request.arrival : node_.identity().port;
+    }
 
     Node& node_;
     ForwardingTable* table_;
-    bool hosts_manager_ = false;
+    bool link_changed_ = false;
+    uint8_t packet_life_ = kHoqLifeOff;
 };
 
 }  // namespace fabemu

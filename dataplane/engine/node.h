@@ -11,7 +11,13 @@ class Port;
 
 struct NodeIdentity {
     std::string name;
-    Guid guid{};
+    Guid guid{};  ///< of its port
+
+    // What it tells a subnet manager. Each port of an adapter card is a node here.
+    std::string description;
+    Guid card = guid;
+    PortNumber port = 1;
+    PortNumber ports = 1;
 };
 
 class Node {
@@ -27,12 +33,20 @@ public:
     [[nodiscard]] NodeId id() const { return id_; }
     [[nodiscard]] const std::string& name() const { return identity_.name; }
     [[nodiscard]] Guid guid() const { return identity_.guid; }
+    [[nodiscard]] const NodeIdentity& identity() const { return identity_; }
 
     [[nodiscard]] virtual PortNumber port_count() const = 0;
     virtual Port& port(PortNumber number) = 0;
 
-    /// Whether a packet is handled when its head arrives, rather than its tail.
-    [[nodiscard]] virtual bool cuts_through() const = 0;
+    /// The port that a management request means by a number; null if there is none. An adapter's is also 0, and 1 to
+    /// its own host.
+    Port* addressed_port(uint32_t number, bool from_own_host) {
+        if (is_switch()) return number <= port_count() ? &port(static_cast<PortNumber>(number)) : nullptr;
+        return number == 0 || number == identity_.port || (number == 1 && from_own_host) ? &port(1) : nullptr;
+    }
+
+    /// A switch handles a packet when its head arrives, and an adapter when its tail has.
+    [[nodiscard]] virtual bool is_switch() const = 0;
 
     /// The time that everything spends inside the node before it is handled.
     [[nodiscard]] virtual Time latency() const = 0;
@@ -59,10 +73,12 @@ public:
     void cancel() { deadline_ = kNever; }
 
     void set(Time deadline) {
-        deadline_ = deadline;
-        if (deadline >= scheduled_) return;
-        scheduled_ = deadline;
-        node_.engine().schedule({deadline, node_.id(), EventKind::timer, id_});
+        if (comes_sooner(deadline)) node_.engine().schedule({deadline, node_.id(), EventKind::timer, id_});
+    }
+
+    /// For one that is set again for ever.
+    void set_as_upkeep(Time deadline) {
+        if (comes_sooner(deadline)) node_.engine().schedule_upkeep({deadline, node_.id(), EventKind::timer, id_});
     }
 
     void set_no_later_than(Time deadline) {
@@ -79,6 +95,13 @@ public:
     }
 
 private:
+    bool comes_sooner(Time deadline) {
+        deadline_ = deadline;
+        if (deadline >= scheduled_) return false;
+        scheduled_ = deadline;
+        return true;
+    }
+
     Node& node_;
     uint32_t id_;
     Time deadline_ = kNever;

@@ -49,6 +49,7 @@ struct Packet {
     [[nodiscard]] ByteSpan kept_frame() const { return {payload.get(), kept_size}; }
     [[nodiscard]] uint16_t blocks() const { return wire::blocks_of(frame_size); }
     [[nodiscard]] bool is_management() const { return headers.lrh.vl == kManagementVl; }
+    [[nodiscard]] bool is_multicast() const { return headers.bth.destination == Qpn::multicast; }
     [[nodiscard]] bool is_data() const { return !is_management() && !headers.info().is_acknowledgement(); }
 };
 

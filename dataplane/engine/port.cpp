@@ -13,11 +13,11 @@ void Port::connect(Port& a, Port& b, const LinkSpec& link) {
 
 void Port::attach(Port& peer, const LinkSpec& link) {
     link_ = link;
-    full_rate_ = link.speed.rate;
+    full_speed_ = link.speed;
     peer_ = &peer;
     peer_node_ = peer.node_.id();
     peer_number_ = peer.number_;
-    peer_cuts_through_ = peer.node_.cuts_through();
+    peer_is_switch_ = peer.node_.is_switch();
     flight_ = link.delay + peer.node_.latency();
 }
 
@@ -66,6 +66,8 @@ Event Port::next_arrival(EventKind kind) {
     ++counters_.xmit_packets;
     counters_.xmit_bytes += packet.frame_size;
     counters_.xmit_data_packets += packet.is_data() ? 1 : 0;
+    if (packet.is_multicast()) [[unlikely]]
+        ++counters_.xmit_multicast;
     std::optional<Drop> lost;
     for (Impairment* impairment : impairments_) {
         if (!lost) lost = impairment->strikes(packet);
@@ -84,11 +86,15 @@ bool Port::arrive(PacketPtr packet) {
     return true;
 }
 
+// The stand-in for a far end in another process sees what that has sent.
+bool Port::admits_link_packet(auto show_to) {
+    if (peer_->has_outlet()) return true;
+    for (Tap* tap : peer_->taps_) show_to(*tap);
+    return !peer_->loses_link_packet();
+}
+
 bool Port::arrive(const wire::FlowControl& packet) {
-    if (!peer_->has_outlet()) {
-        for (Tap* tap : peer_->taps_) tap->on_flow_control(*peer_, node_.now(), packet);
-        if (peer_->loses_link_packet()) return false;
-    }
+    if (!admits_link_packet([&](Tap& tap) { tap.on_flow_control(*peer_, node_.now(), packet); })) return false;
     Event arrival = next_arrival(EventKind::flow_control);
     arrival.credits = packet;
     node_.engine().schedule(arrival);
@@ -96,10 +102,7 @@ bool Port::arrive(const wire::FlowControl& packet) {
 }
 
 bool Port::arrive(const wire::Pause& frame) {
-    if (!peer_->has_outlet()) {
-        for (Tap* tap : peer_->taps_) tap->on_pause(*peer_, node_.now(), frame);
-        if (peer_->loses_link_packet()) return false;
-    }
+    if (!admits_link_packet([&](Tap& tap) { tap.on_pause(*peer_, node_.now(), frame); })) return false;
     Event arrival = next_arrival(EventKind::flow_control);
     arrival.pause = frame;
     node_.engine().schedule_upkeep(arrival);
@@ -150,7 +153,9 @@ bool Port::transmit(PacketPtr packet) {
         return true;
     }
     packet->tail_arrival = free_at_ + flight_;
-    Event arrival((peer_cuts_through_ ? start : free_at_) + flight_, peer_node_, EventKind::arrival, peer_number_);
+    // A switch's management processor needs the whole packet, so SMPs are stored and forwarded.
+    const bool cuts_through = peer_is_switch_ && !packet->is_management();
+    Event arrival((cuts_through ? start : free_at_) + flight_, peer_node_, EventKind::arrival, peer_number_);
     arrival.packet = packet.release();
     node_.engine().schedule(arrival);
     return true;

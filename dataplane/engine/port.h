@@ -92,7 +92,7 @@ public:
     void set_speed(const LinkSpeed& speed);
 
     /// That of the cable as it was connected.
-    [[nodiscard]] Rate full_rate() const { return full_rate_; }
+    [[nodiscard]] const LinkSpeed& full_speed() const { return full_speed_; }
 
     [[nodiscard]] Node& node() const { return node_; }
     [[nodiscard]] PortNumber number() const { return number_; }
@@ -130,6 +130,7 @@ public:
 
     void count_drop(Drop reason, uint64_t count = 1) { counters_.drops[reason] += count; }
     void count_mark() { ++counters_.marked; }
+    std::vector<uint64_t>& counts_at_reset() { return counters_.at_reset; }
 
     void add_tap(Tap& tap) { taps_.push_back(&tap); }
     void remove_tap(Tap& tap) { std::erase(taps_, &tap); }
@@ -181,6 +182,8 @@ protected:
         }
         ++counters_.rcv_packets;
         counters_.rcv_bytes += packet.frame_size;
+        if (packet.is_multicast()) [[unlikely]]
+            ++counters_.rcv_multicast;
         packet.ingress = number_;
         packet.share = 0;
         return true;
@@ -202,6 +205,7 @@ private:
     void change_held_back(VlMask lanes, bool idle);
     Time occupy_for_link_packet(uint32_t size);
     bool loses_link_packet();
+    bool admits_link_packet(auto show_to);
     bool loses(Packet& packet, Time start);
     void mark_down();
     Event next_arrival(EventKind kind);
@@ -211,7 +215,7 @@ private:
     uint8_t vl_cap_;
     uint8_t gap_;
     PortNumber peer_number_ = 0;
-    bool peer_cuts_through_ = false;
+    bool peer_is_switch_ = false;
     bool sending_ = false;
     VlMask held_back_ = 0;
     VlMask ever_held_back_ = 0;
@@ -227,7 +231,7 @@ private:
     PortCounters counters_;
     PortSettings settings_;
     Port* peer_ = nullptr;
-    Rate full_rate_;
+    LinkSpeed full_speed_ = link_.speed;
     uint64_t earlier_ticks_ = 0;  // of waiting, at speeds that the port has had before
     Time waited_{};
     Time last_arrival_{};  // through the outlet

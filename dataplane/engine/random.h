@@ -9,6 +9,7 @@ namespace fabemu {
 // Traffic patterns take the streams below these.
 constexpr uint32_t kFirstSwitchStream = 1U << 30;
 constexpr uint32_t kFirstFaultStream = 2U << 30;
+constexpr uint32_t kFirstSizeStream = 3U << 30;
 
 class Random {
 public:
@@ -21,7 +22,9 @@ public:
     /// The standard fixes its generators but not its distributions. The bias here is under bound / 2^64.
     uint64_t below(uint64_t bound) { return generator_() % bound; }
 
-    bool chance(double probability) { return static_cast<double>(generator_() >> 11) * 0x1p-53 < probability; }
+    /// From 0, and below 1.
+    double fraction() { return static_cast<double>(generator_() >> 11) * 0x1p-53; }
+    bool chance(double probability) { return fraction() < probability; }
 
 private:
     std::mt19937_64 generator_;

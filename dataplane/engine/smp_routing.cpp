@@ -7,34 +7,20 @@ namespace fabemu {
 
 using namespace wire;
 
-PacketPtr make_smp_packet(Engine& engine, const Mad& mad) {
+PacketPtr make_smp_packet(Engine& engine, const Mad& mad, Lid to, Lid from) {
     PacketPtr packet = engine.packets().allocate();
-    packet->headers.lrh = {Lid::permissive, Lid::permissive, kManagementVl, 0};
+    packet->headers.lrh = {to, from, kManagementVl, 0};
     packet->headers.bth.opcode = IBV_OPCODE_UD_SEND_ONLY;
     packet->set_payload(kMadSize, engine.buffers().allocate());
     std::copy(mad.begin(), mad.end(), packet->payload.get());
     return packet;
 }
 
-PacketPtr make_link_trap(Engine& engine, Lid from, Lid manager) {
-    Mad mad{};
-    set(mad, smp::kBaseVersion, 1);
-    set(mad, smp::kClass, UMAD_CLASS_SUBN_LID_ROUTED);
-    set(mad, smp::kClassVersion, 1);
-    set(mad, smp::kMethod, UMAD_METHOD_TRAP);
-    set(mad, smp::kTransaction, engine.now().count());
-    set(mad, smp::kAttribute, UMAD_ATTR_NOTICE);
-    const ByteSpan data = smp::data(mad);
-    set(data, notice::kGeneric, true);
-    set(data, notice::kType, notice::kUrgent);
-    set(data, notice::kProducer, node_info::kSwitch);
-    set(data, notice::kTrapNumber, UMAD_SM_LINK_STATE_CHANGED_TRAP);
-    set(data, notice::kIssuerLid, from);
-    set(data, notice::kSwitchLid, from);
-    PacketPtr packet = make_smp_packet(engine, mad);
-    packet->headers.lrh.dlid = manager;
-    packet->headers.lrh.slid = from;
-    return packet;
+void turn_into_response(Packet& smp, uint16_t status) {
+    set(smp.bytes(), smp::kMethod, UMAD_METHOD_GET_RESP);
+    set(smp.bytes(), smp::kStatus, status);
+    set(smp.bytes(), smp::kReturning, is_directed(smp));
+    std::swap(smp.headers.lrh.dlid, smp.headers.lrh.slid);
 }
 
 bool is_smp(const Packet& packet) {

@@ -6,8 +6,8 @@
 
 namespace fabemu {
 
-/// An SMP on VL15 between the permissive LIDs, as a directed route needs it.
-PacketPtr make_smp_packet(Engine& engine, const wire::Mad& mad);
+/// An SMP on VL15. A directed route needs the permissive LIDs.
+PacketPtr make_smp_packet(Engine& engine, const wire::Mad& mad, Lid to = Lid::permissive, Lid from = Lid::permissive);
 
 /// Whether a packet on VL15 has the form of an SMP.
 bool is_smp(const Packet& packet);
@@ -24,11 +24,33 @@ inline bool is_response(const Packet& smp) {
     return (method_of(smp) & UMAD_METHOD_RESP_MASK) != 0;
 }
 
-/// Trap 128, by which a switch tells its manager that one of its links has gone down or come up.
-PacketPtr make_link_trap(Engine& engine, Lid from, Lid manager);
+/// Of a Get or Set whose data is that of the answer already.
+void turn_into_response(Packet& smp, uint16_t status);
 
 /// Moves a directed-route SMP one hop on, from the port where it arrived or, with 0, from the node that made it.
-/// Returns the port to leave by: 0 if the SMP is for this node, and kNoPort if its path is impossible.
+/// Returns the port to leave by: 0 if the route ends at this node, and kNoPort if it is impossible.
 PortNumber advance_directed_route(ByteSpan mad, PortNumber arrival);
+
+/// The same for any SMP. `lookup` gives the port that leads to a LID. A directed route may have a stretch by LID
+/// before it and after it.
+PortNumber route_smp(Packet& smp, PortNumber arrival, Lid own, auto lookup) {
+    namespace field = wire::smp;
+    wire::Lrh& lrh = smp.headers.lrh;
+    if (!is_directed(smp)) return lrh.dlid == Lid::permissive ? 0 : lookup(lrh.dlid);
+    const ByteSpan mad = smp.bytes();
+    const bool returning = wire::get<bool>(mad, field::kReturning);
+    if (lrh.dlid != Lid::permissive) {
+        if (const PortNumber onward = lookup(lrh.dlid); onward != 0) return onward;
+        if (wire::get(mad, field::kHopPointer) == (returning ? 0 : wire::get(mad, field::kHopCount) + 1)) return 0;
+        arrival = 0;
+        lrh.dlid = lrh.slid = Lid::permissive;
+    }
+    if (const PortNumber output = advance_directed_route(mad, arrival); output != 0) return output;
+    const auto beyond = wire::get<Lid>(mad, returning ? field::kDrSlid : field::kDrDlid);
+    if (beyond == Lid::permissive || beyond == Lid::none || beyond == own) return 0;
+    lrh.dlid = beyond;
+    lrh.slid = own;
+    return lookup(beyond);
+}
 
 }  // namespace fabemu

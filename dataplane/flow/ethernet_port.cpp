@@ -52,7 +52,7 @@ void EthernetPort::send_pause() {
     for_each_lane(pausing_ | std::exchange(pause_due_, 0), [&](Vl priority) { ++sent_[priority].frames; });
     transmit(frame);
     // The peer counts quanta at its own rate, which is the full one if only this direction is degraded.
-    const Time shortest = full_rate().time_for(wire::kQuantumBytes) * priorities_.pause_quanta;
+    const Time shortest = full_speed().rate.time_for(wire::kQuantumBytes) * priorities_.pause_quanta;
     refresh_at_ = pausing_ != 0 ? wire_free_at() + shortest / 2 : kNever;
     set_timer(refresh_at_);
 }

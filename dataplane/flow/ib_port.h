@@ -25,6 +25,8 @@ public:
     /// Why this port cannot send a data packet on the VL, if it cannot.
     [[nodiscard]] std::optional<Drop> refuses(const Packet& packet, Vl vl) const {
         if (const auto reason = Port::refuses(packet)) return reason;
+        if (settings().checks_outbound && !settings().pkeys.may_receive(packet.headers.bth.pkey)) [[unlikely]]
+            return Drop::outside_partition;
         return vl >= settings().operational_vls ? std::optional(Drop::sl_not_mapped) : std::nullopt;
     }
 

@@ -7,7 +7,7 @@ EthernetLink::EthernetLink(const Ends& ends, const EthernetEdge::Stations& stati
     : ExternalLink(ends, true), link_(static_cast<EthernetPort&>(ends.port)), edge_(out(), link_, link_, stations) {}
 
 WallClock::duration EthernetLink::time_of(uint16_t quanta) const {
-    return std::chrono::ceil<WallClock::duration>(link_.full_rate().time_for(wire::kQuantumBytes) * quanta);
+    return std::chrono::ceil<WallClock::duration>(link_.full_speed().rate.time_for(wire::kQuantumBytes) * quanta);
 }
 
 void EthernetLink::send(const wire::Pause& frame) {

@@ -1,16 +1,10 @@
 // A packet's way through the switch.
 #include "dataplane/switch/ib_switch.h"
 
+#include "dataplane/engine/performance_agent.h"
 #include "dataplane/engine/smp_routing.h"
 
 namespace fabemu {
-namespace {
-
-// A trap is repeated until the manager represses it, since its route may lead over another link that is down.
-constexpr Time kFirstTrapRepeat = 1ms;  // doubles each time
-constexpr unsigned kMostTraps = 10;
-
-}  // namespace
 
 /// One output's queues, as its port sees them.
 class IbSwitch::Lanes {
@@ -57,7 +51,7 @@ void IbSwitch::handle(const Event& event) {
             break;
         case EventKind::timer:
             if (event.index() == kLifetime && lifetime_timer_.expired()) expire_heads();
-            if (event.index() == kTrap && trap_timer_.expired()) send_trap();
+            if (event.index() == kTrap) send_trap();
             return;
     }
     serve(number);
@@ -69,27 +63,16 @@ void IbSwitch::on_link_change(PortNumber number) {
         stranded.push_back(queues_.pop(number, static_cast<Vl>(std::countr_zero(queues_.waiting(number))), now()));
     }
     for (PacketPtr& packet : stranded) discard(std::move(packet), number, Drop::link_down);
-    owes_trap_ = discovered_;
-    report_change();
-}
-
-// A change between a switch's discovery and its learning the manager's LID must be told too, or it would be missed.
-void IbSwitch::report_change() {
-    if (!owes_trap_ || port(0).settings().sm_lid == Lid::none) return;
-    owes_trap_ = false;
-    traps_unanswered_ = 0;
-    changed_at_ = now();
-    trap_timer_.set(now());  // one trap for all the links that change at this moment
+    agent_.note_link_change();
+    traps_.note_change();
 }
 
 void IbSwitch::send_trap() {
-    const PortSettings& own = port(0).settings();
-    const PortNumber output = lookup(own.sm_lid);
-    if (output <= port_count() && port(output).is_up()) {
-        port(output).send_management(make_link_trap(engine(), own.lid, own.sm_lid));
-        serve(output);
-    }
-    if (++traps_unanswered_ < kMostTraps) trap_timer_.set(now() + kFirstTrapRepeat * (1 << (traps_unanswered_ - 1)));
+    PacketPtr trap = traps_.on_timer();
+    const PortNumber output = trap ? lookup(trap->headers.lrh.dlid) : kNoPort;
+    if (output == 0 || output > port_count() || !port(output).is_up()) return;
+    port(output).send_management(std::move(trap));
+    serve(output);
 }
 
 PortNumber IbSwitch::lookup(Lid lid) const {
@@ -107,7 +90,7 @@ std::vector<PortNumber> IbSwitch::ways_to(uint32_t destination) const {
 void IbSwitch::consider_marking(Packet& packet, PortNumber output, Vl vl) {
     if ((queues_.waiting(output) & mask_of(vl)) == 0 || !packet.is_data() || packet.headers.bth.fecn) return;
     IbPort& out = port(output);
-    const bool is_root = out.credits(vl).available() >= 2U * packet.blocks() || !out.peer()->node().cuts_through();
+    const bool is_root = out.credits(vl).available() >= 2U * packet.blocks() || !out.peer()->node().is_switch();
     if (!is_root || queues_.bytes(output, vl) <= marker_->settings.threshold.count) return;
     const std::optional<uint16_t>& rate = marker_->settings.marking_rate;
     const auto one_in = rate ? *rate + 1U : static_cast<unsigned>(std::max(out.link().speed.rate.gbps() / 25, 1.0));
@@ -122,6 +105,10 @@ void IbSwitch::serve(PortNumber number) {
 
 void IbSwitch::on_arrival(PortNumber input, PacketPtr packet) {
     if (!port(input).admit(*packet)) return;
+    if (const PortSettings& settings = port(input).settings(); settings.checks_inbound) [[unlikely]] {
+        if (!packet->is_management() && !settings.pkeys.may_send(packet->headers.bth.pkey))
+            return discard(std::move(packet), input, Drop::wrong_pkey);
+    }
     count_misroute(raw(packet->headers.lrh.dlid));
     forward(std::move(packet));
 }
@@ -136,7 +123,7 @@ void IbSwitch::forward(PacketPtr packet) {
         return discard(std::move(packet), input, Drop::no_route);
     }
     if (output == input) return discard(std::move(packet), input, Drop::route_reflects);
-    if (output == 0) return discard(std::move(packet), input, Drop::no_queue_pair);
+    if (output == 0) return answer_at_port_0(std::move(packet));
 
     IbPort& out = port(output);
     const Vl vl = out.settings().lanes_from(input)[packet->headers.lrh.sl];
@@ -174,31 +161,51 @@ void IbSwitch::replicate(PacketPtr packet) {
     if ((queues_.waiting(output) & mask_of(vl)) != 0) lifetime_timer_.set_no_later_than(lifetime_ends(output, vl));
 }
 
-// The management processor needs the whole packet, so SMPs are stored and forwarded.
 void IbSwitch::forward_management(PacketPtr packet) {
-    if (const Time tail = packet->tail_arrival; tail > now()) return forward_later(std::move(packet), tail);
     const PortNumber input = packet->ingress;
     if (!is_smp(*packet)) return port(input).count_drop(Drop::bad_smp);
 
-    const bool directed = is_directed(*packet);
     const auto next_port = [&](PortNumber from) {
-        return directed ? advance_directed_route(packet->bytes(), from) : lookup(packet->headers.lrh.dlid);
+        return route_smp(*packet, from, port(0).settings().lid, [this](Lid to) { return lookup(to); });
     };
     PortNumber output = next_port(input);
-    if (output == 0 && method_of(*packet) == UMAD_METHOD_TRAP_REPRESS) {
-        // A trap's transaction is its time, and one from before the last change does not report that.
-        if (Time(wire::get<int64_t>(packet->bytes(), wire::smp::kTransaction)) >= changed_at_) trap_timer_.cancel();
-        return;
-    }
+    if (output == 0 && method_of(*packet) == UMAD_METHOD_TRAP_REPRESS) return traps_.on_repress(packet->bytes());
     if (output == 0 && !is_response(*packet)) {
-        agent_.answer(*packet, input);
-        discovered_ = true;
-        report_change();
+        if (!agent_.answer(*packet, input)) return;
+        traps_.note_contact();
         output = next_port(0);
     }
-    if (output == 0 || output > port_count()) return port(input).count_drop(directed ? Drop::bad_smp : Drop::no_route);
+    if (output == 0 || output > port_count())
+        return port(input).count_drop(packet->headers.lrh.dlid == Lid::permissive ? Drop::bad_smp : Drop::no_route);
     port(output).send_management(std::move(packet));
     serve(output);
+}
+
+// The response keeps the request's room in the input buffer, so a requester that does not listen is held back.
+void IbSwitch::answer_at_port_0(PacketPtr packet) {
+    if (const Time tail = packet->tail_arrival; tail > now()) return forward_later(std::move(packet), tail);
+    wire::Headers& headers = packet->headers;
+    const PortNumber input = packet->ingress;
+    const PkeyTable& pkeys = port(0).settings().pkeys;
+    const ByteSpan mad = packet->bytes();
+    if (headers.bth.opcode != IBV_OPCODE_UD_SEND_ONLY || headers.bth.destination != Qpn::general_services)
+        return discard(std::move(packet), input, Drop::no_queue_pair);
+    if (!pkeys.may_receive(headers.bth.pkey)) return discard(std::move(packet), input, Drop::wrong_pkey);
+    if (headers.deth.qkey != UMAD_QKEY) return discard(std::move(packet), input, Drop::wrong_qkey);
+    if (mad.size() != wire::kMadSize || wire::get(mad, wire::smp::kClass) != UMAD_CLASS_PERF_MGMT ||
+        !answer_performance(*this, mad, false))
+        return discard(std::move(packet), input, Drop::no_agent);
+
+    std::swap(headers.lrh.dlid, headers.lrh.slid);
+    if (headers.grh) std::swap(headers.grh->source, headers.grh->destination);
+    headers.bth.destination = std::exchange(headers.deth.source, Qpn::general_services);
+    headers.bth.pkey = pkeys.key_to(headers.bth.pkey);
+    headers.bth.fecn = false;
+    const PortNumber output = lookup(headers.lrh.dlid);
+    if (output == 0 || output > port_count()) return discard(std::move(packet), input, Drop::no_route);
+    const Vl vl = port(output).settings().lanes_from(0)[headers.lrh.sl];
+    if (const auto reason = port(output).refuses(*packet, vl)) return discard(std::move(packet), output, *reason);
+    enqueue(output, vl, std::move(packet));
 }
 
 void IbSwitch::discard(PacketPtr packet, PortNumber counted_at, Drop reason) {

@@ -6,6 +6,7 @@
 
 #include "dataplane/engine/management_agent.h"
 #include "dataplane/engine/random.h"
+#include "dataplane/engine/trap_sender.h"
 #include "dataplane/flow/ib_port.h"
 #include "dataplane/switch/output_queues.h"
 #include "dataplane/switch/switch.h"
@@ -69,13 +70,14 @@ private:
     void replicate(PacketPtr packet);
     void enqueue(PortNumber output, Vl vl, PacketPtr packet);
     void forward_management(PacketPtr packet);
+    void answer_at_port_0(PacketPtr packet);
     void consider_marking(Packet& packet, PortNumber output, Vl vl);
     void discard(PacketPtr packet, PortNumber counted_at, Drop reason);
     void release(Occupancy held);
     void serve(PortNumber number);
     void expire_heads();
     void send_trap();
-    void report_change();
+
     [[nodiscard]] Time lifetime_ends(PortNumber output, Vl vl) const;
 
     std::vector<std::unique_ptr<IbPort>> ports_;
@@ -85,11 +87,7 @@ private:
     std::unique_ptr<Marker> marker_;
     ManagementAgent agent_{*this, &table_};
     Timer lifetime_timer_{*this, kLifetime};
-    Timer trap_timer_{*this, kTrap};
-    unsigned traps_unanswered_ = 0;
-    bool discovered_ = false;
-    bool owes_trap_ = false;
-    Time changed_at_{};
+    TrapSender traps_{*this, kTrap};
 };
 
 }  // namespace fabemu

@@ -16,7 +16,7 @@ uint64_t mix(uint64_t value) {
 }
 
 bool faces_host(const Port& port) {
-    return !port.peer()->node().cuts_through();
+    return !port.peer()->node().is_switch();
 }
 
 }  // namespace

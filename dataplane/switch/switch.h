@@ -23,7 +23,7 @@ public:
     Switch(Engine& engine, NodeIdentity identity, Time latency)
         : Node(engine, std::move(identity)), latency_(latency) {}
 
-    [[nodiscard]] bool cuts_through() const final { return true; }
+    [[nodiscard]] bool is_switch() const final { return true; }
     [[nodiscard]] Time latency() const final { return latency_; }
 
     void add_misroute(Misroute& route) { misroutes_.push_back(&route); }

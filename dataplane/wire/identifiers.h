@@ -7,12 +7,13 @@
 #include <type_traits>
 
 #include "dataplane/wire/bytes.h"
+#include "dataplane/wire/pkey.h"
 
 namespace fabemu {
 
 enum class Lid : uint16_t { none = 0, last_unicast = 0xBFFF, first_multicast = 0xC000, permissive = 0xFFFF };
 enum class Guid : uint64_t {};
-enum class Qpn : uint32_t { management = 0, multicast = 0xFF'FFFF };
+enum class Qpn : uint32_t { management = 0, general_services = 1, multicast = 0xFF'FFFF };
 using Gid = std::array<uint8_t, 16>;
 
 /// A port's number within its node. Cables start at 1; port 0 is a switch's own management port.
@@ -29,7 +30,7 @@ constexpr Vl kDataVls = 15;
 constexpr Vl kManagementVl = 15;
 constexpr Vl kPriorities = 8;
 constexpr Sl kServiceLevels = 16;
-constexpr uint16_t kDefaultPkey = 0xFFFF;
+
 constexpr uint64_t kLinkLocalPrefix = 0xFE80'0000'0000'0000;
 constexpr uint32_t kMaxMtu = 4096;
 

@@ -11,6 +11,7 @@ namespace fabemu::wire {
 
 namespace sa {
 // What comes before the RMPP header is as in an SMP.
+constexpr Field kManagerKey{288, 64};
 constexpr Field kAttributeOffset{352, 16};  // the size of a record, in words of 8 bytes
 constexpr Field kComponents{384, 64};       // which of a record's fields a request means
 constexpr size_t kRecordAt = 56;
@@ -27,6 +28,16 @@ Mad request(uint8_t method, uint16_t attribute, uint64_t components);
 Mad response(const Mad& request, uint16_t status);
 }  // namespace sa
 
+/// The components that are the selectors of an MTU, a rate and a lifetime. The next after each is its value.
+struct SelectedComponents {
+    std::array<uint64_t, 3> selectors;
+
+    [[nodiscard]] constexpr uint64_t all() const { return 3 * (selectors[0] | selectors[1] | selectors[2]); }
+};
+
+/// The fastest ibv_rate that is no faster than this, in the signalling rates that the codes are named for.
+uint8_t rate_code(double gbps);
+
 /// What a path and a group both say of the packets that take them.
 struct PathProperties {
     uint16_t pkey = kDefaultPkey;
@@ -37,6 +48,10 @@ struct PathProperties {
     uint32_t flow_label = 0;
     uint8_t traffic_class = 0;
     uint8_t hop_limit = 0;
+    std::array<uint8_t, 3> selectors{};  ///< of a request: how its MTU, rate and lifetime are meant
+
+    /// Takes a smaller MTU or rate, or a longer lifetime, if a request wants that. False if it wants the opposite.
+    bool narrow_to(const PathProperties& wanted, uint64_t components, const SelectedComponents& selected);
 };
 
 struct PathRecord : PathProperties {
@@ -46,11 +61,19 @@ struct PathRecord : PathProperties {
         kSgid = 1 << 3,
         kDlid = 1 << 4,
         kSlid = 1 << 5,
+        kRawTraffic = 1 << 6,
+        kFlowLabel = 1 << 8,
+        kHopLimit = 1 << 9,
         kTrafficClass = 1 << 10,
         kReversible = 1 << 11,
         kPathCount = 1 << 12,
         kPkey = 1 << 13,
+        kQosClass = 1 << 14,
+        kSl = 1 << 15,
+        kAllComponents = (1 << 22) - 1,
     };
+    static constexpr SelectedComponents kSelected{{1 << 16, 1 << 18, 1 << 20}};
+    static constexpr size_t kSize = 64;
 
     uint64_t service_id = 0;
     Gid dgid{};
@@ -66,6 +89,10 @@ struct PathRecord : PathProperties {
 
 /// Its components are UMAD_SA_MCM_COMP_MASK_*.
 struct MemberRecord : PathProperties {
+    static constexpr SelectedComponents kSelected{
+        {UMAD_SA_MCM_COMP_MASK_MTU_SEL, UMAD_SA_MCM_COMP_MASK_RATE_SEL, UMAD_SA_MCM_COMP_MASK_LIFE_TIME_SEL}};
+    static constexpr size_t kSize = 56;
+
     Gid mgid{};
     Gid port_gid{};
     uint32_t qkey = 0;

@@ -25,6 +25,7 @@ constexpr Field kHopCount{56, 8};
 constexpr Field kTransaction{64, 64};
 constexpr Field kAttribute{128, 16};
 constexpr Field kModifier{160, 32};
+constexpr Field kMkey{192, 64};
 constexpr Field kDrSlid{256, 16};
 constexpr Field kDrDlid{272, 16};
 
@@ -43,6 +44,31 @@ constexpr ByteSpan data(ByteSpan mad) {
 }
 }  // namespace smp
 
+/// Of version 1, with all else zero.
+constexpr Mad make_mad(uint8_t management_class, uint8_t method, uint16_t attribute) {
+    Mad mad{};
+    set(mad, smp::kBaseVersion, 1);
+    set(mad, smp::kClass, management_class);
+    set(mad, smp::kClassVersion, 1);
+    set(mad, smp::kMethod, method);
+    set(mad, smp::kAttribute, attribute);
+    return mad;
+}
+
+namespace class_port_info {
+constexpr size_t kSize = 72;
+
+constexpr void describe(ByteSpan data, uint8_t version, uint16_t capabilities, uint32_t capabilities2) {
+    constexpr uint8_t kResponseTime = 18;  // about a second
+    std::fill(data.begin(), data.end(), 0);
+    set(data, {0, 8}, 1);
+    set(data, {8, 8}, version);
+    set(data, {16, 16}, capabilities);
+    set(data, {32, 27}, capabilities2);
+    set(data, {59, 5}, kResponseTime);
+}
+}  // namespace class_port_info
+
 namespace node_info {
 enum Type : uint8_t { kAdapter = 1, kSwitch = 2 };
 constexpr Field kBaseVersion{0, 8};
@@ -53,22 +79,31 @@ constexpr Field kSystemGuid{32, 64};
 constexpr Field kNodeGuid{96, 64};
 constexpr Field kPortGuid{160, 64};
 constexpr Field kPartitionCap{224, 16};
+constexpr Field kDevice{240, 16};
 constexpr Field kLocalPort{288, 8};
 constexpr Field kVendor{296, 24};
+constexpr size_t kSize = 40;
 }  // namespace node_info
 
 namespace switch_info {
 constexpr Field kLinearCap{0, 16};
 constexpr Field kMulticastCap{32, 16};
 constexpr Field kLinearTop{48, 16};
+constexpr Field kPacketLife{88, 5};
+constexpr Field kLinkChanged{93, 1};
 constexpr Field kOptimizedSlToVl{94, 2};
+constexpr Field kPartitionCap{112, 16};
+constexpr Field kCanCheckPartitions{128, 2};  // inbound and outbound
+constexpr size_t kSize = 20;
 }  // namespace switch_info
 
 namespace port_info {
+constexpr Field kMkey{0, 64};
 constexpr Field kGidPrefix{64, 64};
 constexpr Field kLid{128, 16};
 constexpr Field kSmLid{144, 16};
 constexpr Field kCapabilities{160, 32};
+constexpr Field kMkeyLease{208, 16};
 constexpr Field kLocalPort{224, 8};
 constexpr Field kWidthEnabled{232, 8};
 constexpr Field kWidthSupported{240, 8};
@@ -76,26 +111,51 @@ constexpr Field kWidthActive{248, 8};
 constexpr Field kSpeedSupported{256, 4};
 constexpr Field kState{260, 4};
 constexpr Field kPhysicalState{264, 4};
+constexpr Field kStateWhenDown{268, 4};
+constexpr Field kMkeyProtection{272, 2};
 constexpr Field kLmc{277, 3};
 constexpr Field kSpeedActive{280, 4};
 constexpr Field kSpeedEnabled{284, 4};
 constexpr Field kNeighborMtu{288, 4};
+constexpr Field kSmSl{292, 4};
 constexpr Field kVlCap{296, 4};
 constexpr Field kVlHighLimit{304, 8};
 constexpr Field kArbitrationHighCap{312, 8};
 constexpr Field kArbitrationLowCap{320, 8};
 constexpr Field kMtuCap{332, 4};
+constexpr Field kStallCount{336, 3};
 constexpr Field kHoqLife{339, 5};
 constexpr Field kOperationalVls{344, 4};
+constexpr Field kChecksInbound{348, 1};
+constexpr Field kChecksOutbound{349, 1};
+constexpr Field kMkeyViolations{352, 16};
+constexpr Field kPkeyViolations{368, 16};
+constexpr Field kQkeyViolations{384, 16};
 constexpr Field kGuidCap{400, 8};
+constexpr Field kReregister{408, 1};
 constexpr Field kSubnetTimeout{411, 5};
+constexpr Field kResponseTime{419, 5};
+constexpr Field kErrorThresholds{424, 8};
+constexpr Field kCapabilities2{480, 16};
 constexpr Field kExtendedSpeedActive{496, 4};
 constexpr Field kExtendedSpeedSupported{500, 4};
 constexpr Field kExtendedSpeedEnabled{507, 5};
 
-constexpr uint32_t kIsSm = 1U << 1;
-constexpr uint32_t kHasSlMapping = 1U << 6;
-constexpr uint32_t kHasExtendedSpeeds = 1U << 14;
+enum Capability : uint32_t {
+    kIsSm = 1U << 1,
+    kHasTraps = 1U << 3,
+    kHasSlMapping = 1U << 6,
+    kHasSystemGuid = 1U << 11,
+    kHasExtendedSpeeds = 1U << 14,
+    kHasCapabilities2 = 1U << 15,
+    kHasCm = 1U << 16,
+    kHasVendorClasses = 1U << 20,
+    kTellsOfCapabilities = 1U << 22,
+    kReregisters = 1U << 25,
+};
+enum Capability2 : uint16_t { kHasTwoLanes = 1U << 4, kHasHdr = 1U << 5, kHasNdr = 1U << 10 };
+
+constexpr uint8_t kNoExtendedSpeeds = 30;
 constexpr uint8_t kPolling = 2;
 constexpr uint8_t kDisabled = 3;
 constexpr uint8_t kLinkUp = 5;
@@ -128,9 +188,32 @@ constexpr Field kType{1, 7};
 constexpr Field kProducer{8, 24};
 constexpr Field kTrapNumber{32, 16};
 constexpr Field kIssuerLid{48, 16};
-constexpr Field kSwitchLid{80, 16};  // of a link state change
+constexpr Field kSwitchLid{80, 16};   // of a link state change
+constexpr Field kChangedLid{96, 16};  // of a change of capabilities
+constexpr Field kCapabilities{128, 32};
 constexpr uint8_t kUrgent = 1;
+constexpr uint8_t kInformational = 4;
 }  // namespace notice
+
+namespace sm_info {
+constexpr Field kGuid{0, 64};
+constexpr Field kKey{64, 64};
+constexpr Field kActivity{128, 32};
+constexpr Field kPriority{160, 4};
+constexpr Field kState{164, 4};
+constexpr size_t kSize = 21;
+
+/// The modifier of a Set.
+enum Order : uint8_t { kHandOver = 1, kAcknowledge, kDisable, kStandBy, kDiscover };
+}  // namespace sm_info
+
+// The modifier is a switch's port << 16 | block.
+namespace pkey_block {
+constexpr unsigned kKeys = 32;
+constexpr Field key(unsigned entry) {
+    return {entry * 16, 16};
+}
+}  // namespace pkey_block
 
 namespace sl_to_vl {
 constexpr Field lane(unsigned sl) {

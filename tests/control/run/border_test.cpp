@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "control/run/views.h"
+#include "control/sm/subnet_manager.h"
 #include "tests/support/scenarios.h"
 
 namespace fabemu::test {

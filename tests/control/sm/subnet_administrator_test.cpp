@@ -43,7 +43,7 @@ PathRecord path_between(GroupLab& lab, const std::string& from, const std::strin
 /// The MADs that a port sends from QP1.
 struct Mads final : Tap {
     void on_packet(const Port& /*from*/, Time /*time*/, const Packet& packet) override {
-        if (packet.headers.deth.source != GeneralServices::kNumber) return;
+        if (packet.headers.deth.source != Qpn::general_services) return;
         std::copy(packet.bytes().begin(), packet.bytes().end(), all.emplace_back().begin());
     }
     std::vector<wire::Mad> all;

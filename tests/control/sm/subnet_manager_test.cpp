@@ -1,4 +1,6 @@
 // Bring-up by SMPs alone.
+#include "control/sm/subnet_manager.h"
+
 #include <gmock/gmock.h>
 
 #include <set>

@@ -48,6 +48,8 @@ private:
         status = static_cast<int>(mad_get_field(response.data(), 0, IB_DRSMP_STATUS_F));
     }
     void on_timeout() override {}
+    void on_poll_timer() override {}
+    uint16_t on_sm_info(ByteSpan /*mad*/) override { return UMAD_STATUS_ATTR_NOT_SUPPORTED; }
     void on_subnet_change() override {}
 
     IbAdapter& adapter_;

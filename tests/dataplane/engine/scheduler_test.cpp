@@ -42,7 +42,7 @@ struct Alarm final : Node {
     explicit Alarm(Engine& owner) : Node(owner, {}) {}
     [[nodiscard]] PortNumber port_count() const override { return 0; }
     Port& port(PortNumber /*number*/) override { throw std::logic_error("no ports"); }
-    [[nodiscard]] bool cuts_through() const override { return false; }
+    [[nodiscard]] bool is_switch() const override { return false; }
     [[nodiscard]] Time latency() const override { return {}; }
     void on_link_change(PortNumber /*number*/) override {}
     void handle(const Event& /*event*/) override {

@@ -1,0 +1,52 @@
+// The files of sysfs that hold counters. The lab brings them up to date when a program is about to open one.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace fabemu::abi {
+
+struct CounterFile {
+    std::string_view file;
+    std::string_view counter;  ///< its name in PortCountersExtended
+};
+
+/// In counters/.
+inline constexpr std::array<CounterFile, 21> kPortCounterFiles{{
+    {"port_xmit_data", "PortXmitData"},
+    {"port_rcv_data", "PortRcvData"},
+    {"port_xmit_packets", "PortXmitPkts"},
+    {"port_rcv_packets", "PortRcvPkts"},
+    {"unicast_xmit_packets", "PortUnicastXmitPkts"},
+    {"unicast_rcv_packets", "PortUnicastRcvPkts"},
+    {"multicast_xmit_packets", "PortMulticastXmitPkts"},
+    {"multicast_rcv_packets", "PortMulticastRcvPkts"},
+    {"port_xmit_wait", "PortXmitWait"},
+    {"symbol_error", "SymbolErrorCounter"},
+    {"link_error_recovery", "LinkErrorRecoveryCounter"},
+    {"link_downed", "LinkDownedCounter"},
+    {"port_rcv_errors", "PortRcvErrors"},
+    {"port_rcv_remote_physical_errors", "PortRcvRemotePhysicalErrors"},
+    {"port_rcv_switch_relay_errors", "PortRcvSwitchRelayErrors"},
+    {"port_xmit_discards", "PortXmitDiscards"},
+    {"port_xmit_constraint_errors", "PortXmitConstraintErrors"},
+    {"port_rcv_constraint_errors", "PortRcvConstraintErrors"},
+    {"local_link_integrity_errors", "LocalLinkIntegrityErrors"},
+    {"excessive_buffer_overrun_errors", "ExcessiveBufferOverrunErrors"},
+    {"VL15_dropped", "VL15Dropped"},
+}};
+
+/// In hw_counters/, under the names that the adapter has for them.
+inline constexpr std::array<std::string_view, 13> kAdapterCounterFiles{
+    "duplicate_request", "implied_nak_seq_err", "local_ack_timeout_err",      "out_of_buffer", "out_of_sequence",
+    "packet_seq_err",    "rnr_nak_retry_err",   "np_ecn_marked_roce_packets", "np_cnp_sent",   "rp_cnp_handled",
+    "rp_cnp_ignored",    "retransmits",         "rx_delayed_packets"};
+
+inline bool is_counter_file(std::string_view name) {
+    return std::any_of(kPortCounterFiles.begin(), kPortCounterFiles.end(),
+                       [&](const CounterFile& each) { return each.file == name; }) ||
+           std::find(kAdapterCounterFiles.begin(), kAdapterCounterFiles.end(), name) != kAdapterCounterFiles.end();
+}
+
+}  // namespace fabemu::abi

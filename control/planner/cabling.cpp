@@ -1,0 +1,207 @@
+// Cables that both graphs have are struck out. What is left is paired up, the simplest explanation first.
+#include "control/planner/cabling.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace fabemu {
+namespace {
+
+using Kind = CablingFault::Kind;
+
+/// For each node that was built, its index in the plan, or one beyond the plan's if it has none.
+std::vector<NodeIndex> match_nodes(const Graph& built, const Graph& plan) {
+    const auto owner = [](const Graph& graph, const GraphNode& node) {
+        return node.is_switch ? node.name : graph.hosts()[node.host].name + "/";
+    };
+    const auto guid = [](const GraphNode& node) { return fmt::format("{}{:x}", node.is_switch, raw(node.guid)); };
+    std::vector<std::optional<NodeIndex>> matches(built.size());
+    std::vector<bool> taken(plan.size());
+    const auto match_by = [&](auto key_of) {
+        std::map<std::string, NodeIndex> planned;
+        for (NodeIndex node = 0; node < plan.size(); ++node) {
+            if (!taken[node]) planned.emplace(key_of(plan, plan[node]), node);
+        }
+        planned.erase("");
+        for (NodeIndex node = 0; node < built.size(); ++node) {
+            const auto found = matches[node] ? planned.end() : planned.find(key_of(built, built[node]));
+            if (found == planned.end()) continue;
+            matches[node] = found->second;
+            taken[found->second] = true;
+            planned.erase(found);
+        }
+    };
+
+    // A host's adapters are numbered by its cables, so one that lacks a cable has its others named wrongly. Those that
+    // are where the plan has one of the host's are known by that, unless they can be told by their GUIDs.
+    const bool has_guids = built[0].hardware.has_value();
+    if (has_guids)
+        match_by([&](const Graph& graph, const GraphNode& node) { return owner(graph, node) + " " + guid(node); });
+    const auto count_of = [](const Graph& graph, const GraphNode& node) {
+        return node.is_switch ? 0 : graph.hosts()[node.host].adapters.size();
+    };
+    match_by([&](const Graph& graph, const GraphNode& node) {
+        return fmt::format("{}{} {}", owner(graph, node), node.device, count_of(graph, node));
+    });
+    match_by([&](const Graph& /*graph*/, const GraphNode& node) { return node.hardware ? guid(node) : ""; });
+    match_by([&](const Graph& graph, const GraphNode& node) {
+        return !node.is_switch && node.peers[1] ? owner(graph, node) + graph[node.peers[1]->node].name : "";
+    });
+    match_by([&](const Graph& graph, const GraphNode& node) { return owner(graph, node) + node.device; });
+
+    std::vector<NodeIndex> indices;
+    indices.reserve(built.size());
+    for (NodeIndex node = 0; node < built.size(); ++node)
+        indices.push_back(matches[node].value_or(static_cast<NodeIndex>(plan.size() + node)));
+    return indices;
+}
+
+class Comparison {
+public:
+    Comparison(const Graph& built, const Graph& plan)
+        : built_(built), plan_(plan), by_port_(built.has_port_numbers() && plan.has_port_numbers()) {
+        for (const Link& link : plan.links()) add(missing_, end_of(link.a, plan), end_of(link.b, plan), link.spec);
+        const std::vector<NodeIndex> in_plan = match_nodes(built, plan);
+        for (const Link& link : built.links()) {
+            const Endpoint a{in_plan[link.a.node], end_of(link.a, built).port};
+            const Endpoint b{in_plan[link.b.node], end_of(link.b, built).port};
+            if (const auto planned = missing_.find({a, b}); planned == missing_.end()) {
+                add(extra_, a, b, link.spec);
+            } else {
+                check_speed({a, b}, link.spec, *planned->second);
+                remove(missing_, {a, b});
+            }
+        }
+    }
+
+    std::vector<CablingFault> explain() {
+        for (const Cable& wanted : keys_of(missing_)) find_swap(wanted);
+        for (const Cable& wanted : keys_of(missing_)) find_misplaced(wanted);
+        while (!missing_.empty()) report_alone(missing_, Kind::missing, "is missing");
+        while (!extra_.empty()) report_alone(extra_, Kind::extra, "is not in the plan");
+        return std::move(faults_);
+    }
+
+private:
+    using Cable = std::pair<Endpoint, Endpoint>;
+    using Cables = std::multimap<Cable, const LinkSpec*>;  // each is there in both directions
+
+    static void add(Cables& cables, Endpoint a, Endpoint b, const LinkSpec& spec) {
+        cables.emplace(Cable{a, b}, &spec);
+        cables.emplace(Cable{b, a}, &spec);
+    }
+
+    static void remove(Cables& cables, Cable cable) {
+        cables.erase(cables.find(cable));
+        cables.erase(cables.find({cable.second, cable.first}));
+    }
+
+    static std::vector<Cable> keys_of(const Cables& cables) {
+        std::vector<Cable> keys;
+        for (const auto& entry : cables) keys.push_back(entry.first);
+        return keys;
+    }
+
+    static std::vector<Endpoint> far_ends(const Cables& cables, Endpoint near) {
+        std::vector<Endpoint> ends;
+        for (auto at = cables.lower_bound({near, {}}); at != cables.end() && at->first.first == near; ++at)
+            ends.push_back(at->first.second);
+        return ends;
+    }
+
+    [[nodiscard]] Endpoint end_of(Endpoint end, const Graph& graph) const {
+        return {end.node, by_port_ && graph[end.node].is_switch ? end.port : PortNumber{0}};
+    }
+
+    [[nodiscard]] const GraphNode& node_at(Endpoint end) const {
+        return end.node < plan_.size() ? plan_[end.node] : built_[end.node - static_cast<NodeIndex>(plan_.size())];
+    }
+
+    [[nodiscard]] std::string text(Endpoint end) const {
+        return end.port != 0 ? fmt::format("{}:{}", node_at(end).name, end.port) : node_at(end).name;
+    }
+
+    void report(Kind kind, std::string message, std::initializer_list<Endpoint> ends) {
+        CablingFault fault{kind, std::move(message), {}};
+        for (const Endpoint& end : ends) {
+            const std::string& name = node_at(end).name;
+            if (std::find(fault.nodes.begin(), fault.nodes.end(), name) == fault.nodes.end())
+                fault.nodes.push_back(name);
+        }
+        faults_.push_back(std::move(fault));
+    }
+
+    void check_speed(const Cable& cable, const LinkSpec& found, const LinkSpec& planned) {
+        if (!found.rate_is_given || !planned.rate_is_given || found.speed.rate >= planned.speed.rate) return;
+        if (found.speed.name() == planned.speed.name() && built_[0].hardware) return;  // a dump has only names
+        report(Kind::slow,
+               fmt::format("the cable between {} and {} runs at {} ({:.4g} Gb/s), and the plan has {} ({:.4g} Gb/s)",
+                           text(cable.first), text(cable.second), found.speed.name(), found.speed.rate.gbps(),
+                           planned.speed.name(), planned.speed.rate.gbps()),
+               {cable.first, cable.second});
+    }
+
+    /// Whether a cable can be known by this end: a host's if it has one, and only a port that takes no other.
+    [[nodiscard]] bool names_cable(const Cable& cable) const {
+        return !node_at(cable.first).is_switch || node_at(cable.second).is_switch;
+    }
+
+    // The plan has a-b and c-d, and the fabric a-d and c-b.
+    void find_swap(const Cable& wanted) {
+        const auto [a, b] = wanted;
+        if (!missing_.contains(wanted) || !names_cable(wanted)) return;
+        for (const Endpoint& d : far_ends(extra_, a)) {
+            for (const Endpoint& c : far_ends(missing_, d)) {
+                const std::set<Endpoint> ends{a, b, c, d};
+                if (ends.size() != 4 || !extra_.contains({c, b})) continue;
+                report(
+                    Kind::swapped,
+                    fmt::format(
+                        "two cables are swapped: {} goes to {} and should go to {}; {} goes to {} and should go to {}",
+                        text(a), text(d), text(b), text(c), text(b), text(d)),
+                    {a, b, c, d});
+                for (const Cable& cable : {Cable{a, b}, Cable{c, d}}) remove(missing_, cable);
+                for (const Cable& cable : {Cable{a, d}, Cable{c, b}}) remove(extra_, cable);
+                return;
+            }
+        }
+    }
+
+    void find_misplaced(const Cable& wanted) {
+        const auto [a, b] = wanted;
+        if (!missing_.contains(wanted) || !names_cable(wanted)) return;
+        for (const Endpoint& found : far_ends(extra_, a)) {
+            if (node_at(a).is_switch && !node_at(found).is_switch) continue;  // that one is known by its host
+            report(Kind::misplaced, fmt::format("{} goes to {} and should go to {}", text(a), text(found), text(b)),
+                   {a, b, found});
+            remove(missing_, wanted);
+            return remove(extra_, {a, found});
+        }
+    }
+
+    void report_alone(Cables& cables, Kind kind, std::string_view what) {
+        Cable cable = cables.begin()->first;
+        if (!names_cable(cable)) std::swap(cable.first, cable.second);
+        report(kind, fmt::format("the cable between {} and {} {}", text(cable.first), text(cable.second), what),
+               {cable.first, cable.second});
+        remove(cables, cable);
+    }
+
+    const Graph& built_;
+    const Graph& plan_;
+    bool by_port_;
+    Cables missing_;
+    Cables extra_;
+    std::vector<CablingFault> faults_;
+};
+
+}  // namespace
+
+std::vector<CablingFault> compare_cabling(const Graph& built, const Graph& plan) {
+    return Comparison(built, plan).explain();
+}
+
+}  // namespace fabemu

@@ -1,0 +1,77 @@
+// Any choice among an engine's next hops is as free of deadlock as any other.
+#include "control/routing/table_builder.h"
+
+#include <algorithm>
+
+#include "dataplane/engine/forwarding_table.h"
+
+namespace fabemu {
+
+TableBuilder::TableBuilder(const Graph& graph, const SwitchGraph& switches, uint8_t lmc, const Precedent* precedent)
+    : graph_(graph),
+      switches_(switches),
+      precedent_(precedent),
+      routes_{{}, lmc, {switches.size(), std::vector<PortNumber>(graph.size() << lmc, kNoPort)}},
+      load_(switches.size()) {
+    for (SwitchId at = 0; at < switches.size(); ++at) {
+        load_[at].resize(graph[graph.switches()[at]].peers.size());
+        set(at, graph.switches()[at], 0);
+        for (const auto& attached : switches.adapters(at))
+            std::fill_n(&entry(at, attached.adapter, 0), 1U << lmc, attached.port);
+    }
+}
+
+std::vector<NodeIndex> TableBuilder::nodes_at(SwitchId destination) const {
+    std::vector<NodeIndex> nodes;
+    for (const auto& attached : switches_.adapters(destination)) nodes.push_back(attached.adapter);
+    nodes.push_back(graph_.switches()[destination]);
+    return nodes;
+}
+
+void TableBuilder::keep(SwitchId destination, const NextHops& next) {
+    const std::vector<NodeIndex> nodes = nodes_at(destination);
+    for (SwitchId at = 0; at < switches_.size(); ++at) {
+        PortSet allowed;
+        for (const Hop& hop : next[at]) allowed.set(hop.port);
+        for (const Precedent::Table* table : precedent_->tables[at]) {
+            for (const NodeIndex node : nodes) {
+                for (unsigned path = 0; path < routes_.paths_to(graph_[node]); ++path) {
+                    const size_t lid = raw(precedent_->lids[node]) + path;
+                    if (entry(at, node, path) != kNoPort || lid >= table->size() || !allowed[(*table)[lid]]) continue;
+                    if (path == 0) set(at, node, (*table)[lid]);
+                    entry(at, node, path) = (*table)[lid];
+                }
+            }
+        }
+    }
+}
+
+void TableBuilder::spread(SwitchId destination, const NextHops& next) {
+    const std::vector<NodeIndex> nodes = nodes_at(destination);
+    for (SwitchId at = 0; at < switches_.size(); ++at) {
+        if (next[at].empty()) continue;
+        for (const NodeIndex node : nodes) {
+            if (entry(at, node, 0) == kNoPort)
+                set_least_loaded(at, node, next[at], [](const Hop& /*hop*/) { return true; });
+            if (routes_.lmc != 0) add_paths(at, node, next[at]);
+        }
+    }
+}
+
+// Each further path leaves by the next port in turn, so it is spread as evenly as the first, and differs from it.
+void TableBuilder::add_paths(SwitchId at, NodeIndex destination, const std::vector<Hop>& hops) {
+    const PortNumber first = entry(at, destination, 0);
+    const size_t place =
+        std::find_if(hops.begin(), hops.end(), [&](const Hop& hop) { return hop.port == first; }) - hops.begin();
+    for (unsigned path = 1; path < routes_.paths_to(graph_[destination]); ++path) {
+        PortNumber& port = entry(at, destination, path);
+        if (port == kNoPort) port = hops[(place + path) % hops.size()].port;
+    }
+}
+
+Routes TableBuilder::finish(RoutingEngine engine) {
+    routes_.engine = engine;
+    return std::move(routes_);
+}
+
+}  // namespace fabemu

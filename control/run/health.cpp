@@ -1,0 +1,197 @@
+// Each list holds only what is wrong.
+#include "control/run/health.h"
+
+#include <fmt/core.h>
+
+#include "control/run/fabric.h"
+#include "control/run/views.h"
+#include "control/sm/subnet_manager.h"
+#include "dataplane/engine/performance_agent.h"
+
+namespace fabemu {
+namespace {
+
+constexpr double kCongestedShare = 0.1;
+
+bool faces_host(const Port& port) {
+    return !port.node().is_switch() || !port.peer()->node().is_switch();
+}
+
+/// What more than three quarters of the switch's cables of the same kind have, towards hosts or towards switches.
+std::optional<LinkSpeed> usual_speed_beside(const Port& port) {
+    Node& at = port.node().is_switch() ? port.node() : port.peer()->node();
+    std::map<Rate, std::pair<unsigned, LinkSpeed>> counts;
+    unsigned all = 0;
+    for (unsigned number = 1; number <= at.port_count(); ++number) {
+        const Port& other = at.port(static_cast<PortNumber>(number));
+        if (other.peer() == nullptr || faces_host(other) != faces_host(port)) continue;
+        auto& entry = counts[other.full_speed().rate];
+        entry = {entry.first + 1, other.full_speed()};
+        ++all;
+    }
+    for (const auto& entry : counts) {
+        if (4 * entry.second.first > 3 * all) return entry.second.second;
+    }
+    return std::nullopt;
+}
+
+class Survey {
+public:
+    explicit Survey(const Fabric& fabric) : fabric_(fabric) {}
+
+    void look_at_link(const Port& a, const Port& b, bool knows_b) {
+        if (std::min(a.settings().state, knows_b ? b.settings().state : PortState::active) != PortState::active) {
+            const bool by_b = knows_b && (b.settings().disabled || b.settings().state < a.settings().state);
+            json::object row = identify(by_b ? b : a);
+            const PortSettings& worse = (by_b ? b : a).settings();
+            row["state"] = worse.disabled ? "Disabled" : name_of(worse.state);
+            down_.push_back(std::move(row));
+            return;
+        }
+        const Port& slower = b.link().speed.rate < a.link().speed.rate ? b : a;
+        const LinkSpeed& speed = slower.link().speed;
+        const bool is_degraded = speed.rate < slower.full_speed().rate;
+        const auto expected = is_degraded ? slower.full_speed() : usual_speed_beside(slower);
+        if (!expected || speed.rate >= expected->rate) return;
+        const bool narrow = !fabric_.is_ethernet() && speed.width->lanes < expected->width->lanes;
+        json::object row = identify(slower);
+        row["problem"] = narrow ? "narrow" : "slow";
+        row["speed"] = speed_name(fabric_, speed);
+        row["gbps"] = speed.rate.gbps();
+        row["expected"] = speed_name(fabric_, *expected);
+        row["expected_gbps"] = expected->rate.gbps();
+        row["expected_from"] = is_degraded ? "cable" : "neighbours";
+        degraded_.push_back(std::move(row));
+    }
+
+    void look_at_counters(const Port& port) {
+        std::map<std::string, uint64_t, std::less<>> counts;
+        for (NamedCounter& counter : counters_since_reset(port)) counts[std::move(counter.name)] = counter.value;
+        json::object errors;
+        for (const std::string_view name : kErrorCounters) {
+            if (const uint64_t count = counts.find(name)->second) errors[name] = count;
+        }
+        if (!errors.empty()) errors_.emplace_back(identify(port)).as_object()["counters"] = std::move(errors);
+
+        // A tick is the time of one byte on each lane.
+        const auto waited = static_cast<double>(counts["PortXmitWait"] * port.link().speed.width->lanes);
+        const double share = waited / std::max(waited + 4 * static_cast<double>(counts["PortXmitData"]), 1.0);
+        if (share < kCongestedShare) return;
+        json::object row = identify(port);
+        row["PortXmitWait"] = counts["PortXmitWait"];
+        row["waiting_share"] = std::round(share * 1e3) / 1e3;
+        congested_.push_back(std::move(row));
+    }
+
+    void report(json::object& view) {
+        view["links_down"] = std::move(down_);
+        view["links_degraded"] = std::move(degraded_);
+        view["errors"] = std::move(errors_);
+        view["congested"] = std::move(congested_);
+    }
+
+private:
+    const Fabric& fabric_;
+    json::array down_;
+    json::array degraded_;
+    json::array errors_;
+    json::array congested_;
+};
+
+/// A program that holds the issm device. Its port's manager is itself if it is the master.
+bool is_other_manager(const Fabric& fabric, NodeIndex node) {
+    return !fabric.is_ethernet() && fabric.port({node, 1}).settings().hosts_manager &&
+           !static_cast<const IbAdapter&>(fabric.adapter(node)).has_embedded_manager();
+}
+
+bool manages_itself(const Fabric& fabric, NodeIndex node) {
+    const PortSettings& port = fabric.port({node, 1}).settings();
+    return port.lid != Lid::none && port.lid == port.sm_lid;
+}
+
+json::array list_managers(const Fabric& fabric) {
+    json::array rows;
+    const auto add = [&](NodeIndex node, const char* kind, std::string_view state,
+                         json::value priority) -> json::object& {
+        return rows
+            .emplace_back(json::object{{"node", fabric.graph()[node].name},
+                                       {"lid", raw(fabric.lid(node))},
+                                       {"kind", kind},
+                                       {"state", state},
+                                       {"priority", std::move(priority)},
+                                       {"problems", json::array()}})
+            .as_object();
+    };
+    for (const Managers::Seat& seat : fabric.managers().seats()) {
+        json::object& row = add(seat.spec.node, "embedded", seat.manager ? name_of(seat.manager->state()) : "stopped",
+                                seat.spec.priority);
+        if (!seat.manager) continue;
+        json::array& problems = row["problems"].as_array();
+        if (const auto fallback = find_fallback(*seat.manager)) problems.emplace_back(fallback->message);
+        const std::vector<std::string>& failures = seat.manager->failures();
+        if (!failures.empty() && !seat.manager->sweeping())
+            problems.emplace_back(fmt::format("its last sweep failed: {}", list_some(failures)));
+    }
+    for (const NodeIndex node : fabric.graph().adapters()) {
+        if (is_other_manager(fabric, node))
+            add(node, "program", manages_itself(fabric, node) ? "master" : "standby", nullptr);
+    }
+    return rows;
+}
+
+}  // namespace
+
+json::object blank_managers_summary() {
+    return {{"master", "none"},        {"sweeps", 0}, {"routes_moved", 0}, {"takeovers", 0}, {"takeover_us", nullptr},
+            {"history", json::array()}};
+}
+
+json::object managers_summary(const Fabric& fabric, Time zero) {
+    const Graph& graph = fabric.graph();
+    const Managers& managers = fabric.managers();
+    json::object summary = blank_managers_summary();
+    for (const NodeIndex node : graph.adapters()) {
+        if (is_other_manager(fabric, node) && manages_itself(fabric, node)) summary["master"] = graph[node].name;
+    }
+    if (const Managers::Seat* master = managers.master()) summary["master"] = graph[master->spec.node].name;
+    summary["sweeps"] = managers.totals().sweeps;
+    summary["routes_moved"] = managers.totals().routes_moved;
+    summary["takeovers"] = managers.takeovers().size();
+    for (const Managers::Takeover& each : managers.takeovers()) {
+        summary["takeover_us"] = in_microseconds(each.ended - each.began);
+        summary["history"].as_array().push_back(
+            json::object{{"kind", each.handed_over ? "handover" : "failover"},
+                         {"from", each.from ? json::value(graph[*each.from].name) : nullptr},
+                         {"to", graph[each.to].name},
+                         {"at_us", in_microseconds(each.began - zero)},
+                         {"takeover_us", in_microseconds(each.ended - each.began)}});
+    }
+    return summary;
+}
+
+json::object view_health(const Fabric& fabric, Time zero) {
+    const Placement& placement = fabric.placement();
+    Survey survey(fabric);
+    for (const Link& link : fabric.graph().links()) {
+        // In a wired lab every process is asked, and the first end speaks for the link.
+        const bool has_a = placement.is_here(link.a.node);
+        const bool has_b = placement.is_here(link.b.node);
+        const bool a_is_asked = placement.wired && placement.role(link.a.node) != Placement::Role::outside;
+        if (has_a) {
+            survey.look_at_link(fabric.port(link.a), fabric.port(link.b), has_b);
+            survey.look_at_counters(fabric.port(link.a));
+        } else if (has_b && !a_is_asked) {
+            survey.look_at_link(fabric.port(link.b), fabric.port(link.a), false);
+        }
+        if (has_b) survey.look_at_counters(fabric.port(link.b));
+    }
+    json::object view{{"mode", name_of(fabric.is_ethernet() ? Mode::roce : Mode::ib)},
+                      {"links", fabric.graph().links().size()},
+                      {"routing", to_json(fabric.routing())}};
+    survey.report(view);
+    view["managers"] = list_managers(fabric);
+    view["subnet"] = managers_summary(fabric, zero);
+    return view;
+}
+
+}  // namespace fabemu

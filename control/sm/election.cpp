@@ -1,0 +1,115 @@
+// The higher priority wins, and of two that are equal the lower GUID.
+#include "control/sm/election.h"
+
+namespace fabemu {
+namespace {
+
+namespace sm_info = wire::sm_info;
+
+}  // namespace
+
+using wire::get;
+
+Election::Election(IbAdapter& adapter, const SubnetPolicy& policy, uint8_t priority, const SmpWindow& window,
+                   std::function<void()> on_state)
+    : adapter_(adapter), policy_(policy), priority_(priority), window_(window), on_state_(std::move(on_state)) {}
+
+wire::smp::Data Election::own_info() const {
+    wire::smp::Data info{};
+    wire::set(info, sm_info::kGuid, adapter_.guid());
+    wire::set(info, sm_info::kKey, kManagerKey);
+    wire::set(info, sm_info::kActivity, window_.sent() + polls_);
+    wire::set(info, sm_info::kPriority, priority_);
+    wire::set(info, sm_info::kState, state_);
+    return info;
+}
+
+bool Election::yields_to(ByteView theirs) const {
+    const auto priority = get<uint8_t>(theirs, sm_info::kPriority);
+    return priority != priority_ ? priority > priority_ : get<Guid>(theirs, sm_info::kGuid) < adapter_.guid();
+}
+
+void Election::enter(ManagerState state) {
+    if (state == ManagerState::standby && (state_ == ManagerState::master || !predecessor_))
+        predecessor_ = {Guid{}, adapter_.now()};
+    state_ = state;
+    unanswered_ = 0;
+    adapter_.poll_timer().set_as_upkeep(state == ManagerState::standby ? adapter_.now() : kNever);
+}
+
+// By LID, so that the polls follow the routes and whoever is the master now. No transaction of the window is 0.
+void Election::poll() {
+    if (unanswered_++ == policy_.polls_missed) {
+        enter(ManagerState::discovering);
+        return on_state_();
+    }
+    adapter_.poll_timer().set_as_upkeep(adapter_.now() + policy_.poll_interval);
+    const PortSettings& port = adapter_.port().settings();
+    if (port.sm_lid == Lid::none || port.has_lid(port.sm_lid) || !adapter_.port().is_up()) return;
+    wire::Mad mad = wire::make_mad(UMAD_CLASS_SUBN_LID_ROUTED, UMAD_METHOD_GET, UMAD_SM_ATTR_SM_INFO);
+    wire::set(wire::smp::data(mad), sm_info::kKey, kManagerKey);
+    ++polls_;
+    adapter_.send_smp(mad, port.sm_lid);
+}
+
+bool Election::on_response(ByteSpan mad) {
+    if (get(mad, wire::smp::kTransaction) != 0) return false;
+    const ByteView theirs = wire::smp::data(mad);
+    if (state_ != ManagerState::standby || get(mad, wire::smp::kStatus) != 0 ||
+        state_in(theirs) != ManagerState::master)
+        return true;
+    unanswered_ = 0;
+    predecessor_ = {get<Guid>(theirs, sm_info::kGuid), adapter_.now()};
+    if (!yields_to(theirs)) adapter_.alert_manager();  // whose sweep then finds that it has to hand over
+    return true;
+}
+
+std::optional<NodeIndex> Election::decide(const Subnet& subnet) {
+    std::optional<NodeIndex> successor;
+    bool stands_by = false;
+    for (NodeIndex node = 0; node < subnet.contacts.size(); ++node) {
+        const auto& theirs = subnet.contacts[node].sm_info;
+        if (!theirs || state_in(*theirs) == ManagerState::inactive) continue;
+        stands_by = stands_by || yields_to(*theirs) || state_in(*theirs) == ManagerState::master;
+        if (!yields_to(*theirs) || state_in(*theirs) == ManagerState::discovering) continue;
+        if (!successor ||
+            get(*theirs, sm_info::kPriority) > get(*subnet.contacts[*successor].sm_info, sm_info::kPriority))
+            successor = node;
+    }
+    if (state_ == ManagerState::master) return successor;
+    enter(stands_by ? ManagerState::standby : ManagerState::master);
+    return std::nullopt;
+}
+
+bool Election::obey(uint32_t order, ByteView theirs) {
+    const auto change = [&](bool allowed, ManagerState to) {
+        if (!allowed) return false;
+        enter(to);
+        on_state_();
+        return true;
+    };
+    switch (order) {
+        case sm_info::kHandOver:
+            if (state_ == ManagerState::inactive) return false;
+            succeed(theirs);
+            return change(true, ManagerState::master);
+        case sm_info::kAcknowledge: return state_ == ManagerState::standby;
+        case sm_info::kDisable: return change(state_ == ManagerState::standby, ManagerState::inactive);
+        case sm_info::kStandBy:
+            return change(state_ == ManagerState::inactive || yields_to(theirs), ManagerState::standby);
+        case sm_info::kDiscover: return change(state_ == ManagerState::standby, ManagerState::discovering);
+        default: return false;
+    }
+}
+
+uint16_t Election::on_sm_info(ByteSpan mad) {
+    const ByteSpan data = wire::smp::data(mad);
+    const bool done =
+        get(mad, wire::smp::kMethod) == UMAD_METHOD_GET || obey(get<uint32_t>(mad, wire::smp::kModifier), data);
+    wire::smp::Data own = own_info();
+    if (get(data, sm_info::kKey) != kManagerKey) wire::set(own, sm_info::kKey, 0);
+    std::copy(own.begin(), own.end(), data.begin());
+    return done ? UMAD_STATUS_SUCCESS : UMAD_STATUS_INVALID_ATTR_VALUE;
+}
+
+}  // namespace fabemu

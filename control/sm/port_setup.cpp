@@ -1,0 +1,131 @@
+// A node that has never had a manager has the tables of power-on, so those that the policy leaves so are not written.
+#include "control/sm/port_setup.h"
+
+namespace fabemu {
+
+using wire::get;
+using wire::smp::Data;
+
+Data sl_to_vl_block(const SlToVl& lanes) {
+    Data data{};
+    for (Sl sl = 0; sl < kServiceLevels; ++sl) wire::set(data, wire::sl_to_vl::lane(sl), lanes[sl]);
+    return data;
+}
+
+Data arbitration_block(const WeightTable& table) {
+    Data data{};
+    for (unsigned i = 0; i < WeightTable::kEntries; ++i) {
+        wire::set(data, wire::vl_arbitration::lane(i), table[i].vl);
+        wire::set(data, wire::vl_arbitration::weight(i), table[i].weight);
+    }
+    return data;
+}
+
+Data pkey_block(const PkeyTable& table, unsigned block) {
+    namespace field = wire::pkey_block;
+    Data data{};
+    for (unsigned i = 0; i < field::kKeys; ++i) wire::set(data, field::key(i), table[block * field::kKeys + i]);
+    return data;
+}
+
+void PortSetup::write(NodeIndex node, uint16_t attribute, uint32_t modifier, const Data& data) {
+    window_.submit({map_.contacts[node].path, UMAD_METHOD_SET, attribute, modifier, data, nullptr,
+                    need_at(map_.graph[node].is_switch)});
+}
+
+void PortSetup::write_info(Endpoint port, const Data& info) {
+    const Subnet::Contact& contact = map_.contacts[port.node];
+    window_.submit({contact.path, UMAD_METHOD_SET, UMAD_SM_ATTR_PORT_INFO, contact.own_number(port.port), info,
+                    [&held = info_of(port)](ByteView now) { held = data_of(now); }});
+}
+
+std::optional<NodeIndex> PortSetup::guarded_by(Endpoint port) const {
+    if (port.port == map_.contacts[port.node].end_port()) return port.node;
+    const NodeIndex far = map_.graph.far_end(port).node;
+    const bool checks = (policy_.checks_inbound || policy_.checks_outbound) && !map_.graph[far].is_switch;
+    return checks ? std::optional(far) : std::nullopt;
+}
+
+Data PortSetup::wanted_info(Endpoint port) const {
+    namespace field = wire::port_info;
+    const GraphNode& node = map_.graph[port.node];
+    Data info = info_of(port);
+    const Data& far = port.port == 0 ? info_of(port) : info_of(*node.peers[port.port]);
+    const auto agreed = [&](wire::Field cap) { return std::min(get(info, cap), get(far, cap)); };
+    wire::set(info, field::kNeighborMtu, agreed(field::kMtuCap));
+    wire::set(info, field::kOperationalVls, std::min<uint64_t>(agreed(field::kVlCap), field::vls_code(policy_.vls)));
+    wire::set(info, field::kVlHighLimit, policy_.arbitration.high_limit);
+    if (node.is_switch && port.port != 0) {
+        wire::set(info, field::kHoqLife, policy_.hoq_life);
+        wire::set(info, field::kChecksInbound, policy_.checks_inbound && guarded_by(port));
+        wire::set(info, field::kChecksOutbound, policy_.checks_outbound && guarded_by(port));
+    } else {
+        wire::set(info, field::kLid, map_.lid_of(port.node));
+        wire::set(info, field::kLmc, node.is_switch ? 0 : policy_.lmc);
+        wire::set(info, field::kSmLid, map_.lid_of(map_.manager));
+        wire::set(info, field::kSmSl, 0);
+        wire::set(info, field::kGidPrefix, kLinkLocalPrefix);
+        wire::set(info, field::kSubnetTimeout, kSubnetTimeout);
+    }
+    return info;
+}
+
+void PortSetup::configure(NodeIndex node, bool all) {
+    namespace field = wire::port_info;
+    const GraphNode& found = map_.graph[node];
+    const PortNumber end_port = map_.contacts[node].end_port();
+    const bool untouched = get(info_of({node, end_port}), field::kSmLid) == 0;
+    bool any = false;
+    for (unsigned number = end_port; number <= found.port_count(); ++number) {
+        const Endpoint port{node, static_cast<PortNumber>(number)};
+        if (number != 0 && !found.peers[number]) continue;
+        Data info = wanted_info(port);
+        const auto state = get<PortState>(info, field::kState);
+        if (!all && state == PortState::active && info == info_of(port)) continue;
+        any = true;
+        wire::set(info, field::kReregister, !found.is_switch && !untouched);
+        wire::set(info, field::kState, state == PortState::init ? raw(PortState::armed) : 0);
+        wire::set(info, field::kPhysicalState, 0);
+        write_pkeys(port, untouched);
+        write_info(port, info);
+        if (number != 0) write_lanes(port, untouched);
+    }
+    if (any) {
+        write(node, UMAD_SM_ATTR_SLVL_TABLE,
+              found.is_switch ? wire::sl_to_vl::kAllInputs | wire::sl_to_vl::kAllOutputs : 0,
+              sl_to_vl_block(policy_.sl_to_vl));
+    }
+}
+
+void PortSetup::write_lanes(Endpoint port, bool untouched) {
+    namespace field = wire::vl_arbitration;
+    const PortNumber number = map_.contacts[port.node].own_number(port.port);
+    const Data high = arbitration_block(policy_.arbitration.high);
+    write(port.node, UMAD_SM_ATTR_VL_ARB_TABLE, field::kLowBlock << 16 | number,
+          arbitration_block(policy_.arbitration.low));
+    if (!untouched || high != Data{})
+        write(port.node, UMAD_SM_ATTR_VL_ARB_TABLE, field::kHighBlock << 16 | number, high);
+}
+
+void PortSetup::write_pkeys(Endpoint port, bool untouched) {
+    const auto owner = guarded_by(port);
+    const uint32_t where = map_.graph[port.node].is_switch ? port.port << 16 : 0;
+    for (unsigned block = 0; owner && block < PkeyTable::kEntries / wire::pkey_block::kKeys; ++block) {
+        const Data keys = pkey_block(map_.pkeys[*owner], block);
+        if (!untouched || keys != pkey_block({}, block)) write(port.node, UMAD_SM_ATTR_PKEY_TABLE, where | block, keys);
+    }
+}
+
+void PortSetup::activate(NodeIndex node) {
+    namespace field = wire::port_info;
+    const GraphNode& found = map_.graph[node];
+    for (PortNumber port = 1; port <= found.port_count(); ++port) {
+        Data info = info_of({node, port});
+        if (!found.peers[port] || get<PortState>(info, field::kState) != PortState::armed) continue;
+        wire::set(info, field::kState, PortState::active);
+        wire::set(info, field::kPhysicalState, 0);
+        write_info({node, port}, info);
+    }
+}
+
+}  // namespace fabemu

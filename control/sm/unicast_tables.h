@@ -1,0 +1,58 @@
+// Works out the routes, and brings the switches' forwarding tables in line, by SMPs for the blocks that differ.
+#pragma once
+
+#include <set>
+
+#include "control/sm/subnet_map.h"
+
+namespace fabemu {
+
+class UnicastTables {
+public:
+    UnicastTables(SubnetMap& map, const SubnetPolicy& policy, SmpWindow& window)
+        : map_(map), policy_(policy), window_(window) {}
+
+    /// A sweep has found a switch. Its table is read unless it is known.
+    void on_switch(Guid guid, const DirectedPath& path, ByteView switch_info);
+
+    /// Makes the map's routes. A route moves only if it must, and moves back when it can. Only a cable between
+    /// switches that is new to this manager has all routes made afresh, or it would carry nothing.
+    void plan();
+    void write(NodeIndex node);
+
+    /// A sweep has ended without a failure or a change, so the switches hold what was written.
+    void trust();
+    void doubt();
+
+    /// Why the policy's engine could not be used in the last plan; empty if it was.
+    [[nodiscard]] const std::string& misfit() const { return misfit_; }
+
+    /// The entries to known LIDs that the last sweep gave another port.
+    [[nodiscard]] uint64_t moved() const { return moved_; }
+
+    [[nodiscard]] Precedent::Table wanted_at(NodeIndex node) const;
+
+private:
+    struct Tables {
+        Precedent::Table held;
+        Precedent::Table home;  // as it was when all routes were last made afresh
+        Lid top = Lid::none;
+        bool trusted = false;
+    };
+    using Cable = std::tuple<Guid, PortNumber, Guid>;
+
+    [[nodiscard]] std::vector<Cable> cables() const;
+    [[nodiscard]] Precedent precedent();
+    void route_by(const Precedent* precedent);
+
+    SubnetMap& map_;
+    const SubnetPolicy& policy_;
+    SmpWindow& window_;
+    std::unordered_map<Guid, Tables> switches_;
+    std::optional<std::vector<Cable>> home_cables_;  // sorted
+    Guid root_{};
+    std::string misfit_;
+    uint64_t moved_ = 0;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,32 @@
+// The traffic files of the ns-3 models HPCC and SimAI. Each reader throws InputError.
+#pragma once
+
+#include "control/topology/text_file.h"
+#include "control/workload/flow_spec.h"
+#include "dataplane/engine/random.h"
+
+namespace fabemu {
+
+/// A count, and then a line for each flow: its source, destination, priority, port, bytes and start in seconds. Nodes
+/// go by the numbers that an ns-3 topology gave them, and in any other by their places among the adapters.
+std::vector<FlowSpec> read_flow_file(TextFile& file, const Graph& graph, const FlowSpec& common);
+
+/// Lines of a size in bytes and the share of flows that are no larger, up to 100 or to 1. It is linear between them.
+class SizeDistribution {
+public:
+    explicit SizeDistribution(TextFile& file);
+
+    /// At least one byte.
+    [[nodiscard]] Bytes draw(Random& random) const;
+    [[nodiscard]] double mean() const;
+
+private:
+    struct Point {
+        double bytes;
+        double share;
+    };
+
+    std::vector<Point> points_;
+};
+
+}  // namespace fabemu
