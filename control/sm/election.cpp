@@ -106,8 +106,7 @@ uint16_t Election::on_sm_info(ByteSpan mad) {
     const ByteSpan data = wire::smp::data(mad);
     const bool done =
         get(mad, wire::smp::kMethod) == UMAD_METHOD_GET || obey(get<uint32_t>(mad, wire::smp::kModifier), data);
-    wire::smp::Data own = own_info();
-    if (get(data, sm_info::kKey) != kManagerKey) wire::set(own, sm_info::kKey, 0);
+    const wire::smp::Data own = own_info();  // with the key, since OpenSM asks without showing its own
     std::copy(own.begin(), own.end(), data.begin());
     return done ? UMAD_STATUS_SUCCESS : UMAD_STATUS_INVALID_ATTR_VALUE;
 }

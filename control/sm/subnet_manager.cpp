@@ -177,9 +177,10 @@ SubnetManager::Phase SubnetManager::meet_others() {
     // Two subnets have been joined. The other master has written what this one does not know of.
     for (const Subnet::Contact& contact : found_.contacts) {
         if (!contact.sm_info || state_in(*contact.sm_info) != ManagerState::master) continue;
-        give_order(contact, wire::sm_info::kStandBy, nullptr);
-        election_.succeed(*contact.sm_info);
-        mastery_->in_hand = false;
+        give_order(contact, wire::sm_info::kStandBy, [this](ByteView theirs) {
+            election_.succeed(theirs);
+            mastery_->in_hand = false;
+        });
         changed_ = changed_ || !std::exchange(mastery_->writes_all, true);
         mastery_->unicast.doubt();
         mastery_->multicast.inherit();

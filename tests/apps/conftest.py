@@ -57,6 +57,7 @@ class Fabemu:
         self.folder = folder
         self.env = {name: value for name, value in os.environ.items() if name != "FABEMU_LAB"}
         self.env["FABEMU_RUNTIME_DIR"] = str(folder / "labs")
+        self.env["PATH"] += ":/usr/sbin"  # where Debian has the InfiniBand diagnostics
         self.children = []
         self.prefix = []
         self.server, self.client = "h0", "h15"

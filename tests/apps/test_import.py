@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from conftest import PATIENCE
+from subnet import tool
 
 CORPUS = Path(os.environ.get("FABEMU_CORPUS", "/nonexistent"))
 needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="FABEMU_CORPUS is not set")
@@ -86,6 +87,60 @@ def test_a_real_dump_keeps_each_adapter_s_guid_lid_speed_and_switch_port(fabemu,
     assert len(stated) > 80
     found = set(cables(ports_of(fabemu, path), "guid", "peer_port", "lid", "speed"))
     assert {(f"0x{int(guid, 16):016x}", int(port), int(lid), speed) for guid, port, lid, speed in stated} <= found
+
+
+def cables_in(dump):
+    """Read here, and not by fabemu: for each end the two ports by their node's GUID, or an adapter's own, and the speed."""
+    rows = re.findall(r"^(?:SW|CA) +\d+ +(\d+) 0x(\w+) (\d+x \w+) - (?:SW|CA) +\d+ +(\d+) 0x(\w+)", dump, re.M)
+    found = {(int(guid, 16), int(port), int(peer, 16), int(peer_port), speed.replace(" ", ""))
+             for port, guid, speed, peer_port, peer in rows}
+    node = None
+    for line in dump.splitlines():
+        if record := re.match(r'(?:Switch|Ca)\s+\d+ "[SH]-(\w+)"', line):
+            node = record[1]
+        elif end := re.match(r'\[(\d+)\](?:\((\w+)\))?\s+"[SH]-(\w+)"\[(\d+)\](?:\((\w+)\))?.* (\d+x\w+)', line):
+            found.add((int(end[2] or node, 16), int(end[1]), int(end[5] or end[3], 16), int(end[4]), end[6]))
+    return found
+
+
+@needs_corpus
+@pytest.mark.parametrize("path", [path for path in CONNECTED if path.name.startswith("ib-")], ids=lambda path: path.name)
+def test_ibnetdiscover_inside_gives_back_the_same_graph(fabemu, path):
+    fabemu("up", path)
+    host = fabemu.json("show", "ports")["ports"][0]["node"].split("/")[0]
+    found = tool(fabemu, "ibnetdiscover", host=host)
+    assert fabemu.json("check", write(fabemu, found), "--against", path)["findings"] == []
+    if "ibsim" not in path.name:  # whose files have no GUIDs
+        inside, stated = cables_in(found), cables_in(path.read_text())
+        assert {end[:4] for end in inside} == {end[:4] for end in stated} != set()
+        assert all(end in stated or (*end[2:4], *end[:2], end[4]) in stated for end in inside)  # two ends may differ
+
+
+@needs_corpus
+def test_hpcc_s_flows_run_on_its_topology(fabemu):
+    flows = CORPUS / "workloads" / "flow-hpcc.txt"
+    result = fabemu("run", CORPUS / "topologies" / "ns3-hpcc-topology.txt", "--mode", "roce",
+                    "--set", f"traffic=[{{flows: {flows}}}]")
+    assert "flow-hpcc.txt:4: the first line counts 2 flows" in result.stderr
+    assert len(re.findall(r"^h[23]-h1-\d\s+done\s+200", result.stdout, re.M)) == 2
+
+
+@needs_corpus
+@pytest.mark.parametrize("name", ["alistorage", "fbhadoop", "websearch"])
+def test_real_size_distributions(fabemu, name):
+    path = CORPUS / "workloads" / f"cdf-{name}.txt"
+    flows = fabemu.json("run", "star:hosts=200", "--set", f"traffic=[{{pattern: permutation, sizes: {path}}}]")["flows"]
+    for size, percent in (map(float, line.split()) for line in path.read_text().splitlines()):
+        assert sum(flow["bytes"] <= size for flow in flows.values()) / 2 == pytest.approx(percent, abs=12)
+
+
+@needs_corpus
+@pytest.mark.parametrize("name, keys", [("bentwire", ["0xffff", "0x8001", "0x8002", "0x8003", "0x9000"]),
+                                        ("esos", ["0xffff"])])
+def test_real_partition_files(fabemu, name, keys):
+    fabemu("up", "star:hosts=2", "--set", f"ib.partitions={CORPUS}/partitions/partitions-{name}.conf")
+    assert [row["pkey"] for row in fabemu.json("show", "partitions", "h1")["keys"]] == keys
+    assert re.findall(r"MGID\.+ff12:401b:(\w+)::ffff:ffff", tool(fabemu, "saquery", "-g")) == [key[2:] for key in keys]
 
 
 @pytest.mark.parametrize("spec", ["fat-tree:k=4", "ring:switches=5", "dump", *CONNECTED], ids=lambda s: Path(s).name)

@@ -119,7 +119,7 @@ TEST(SubnetAdministrator, SaysWhyItRefuses) {
         uint64_t status = UINT64_MAX;
         GeneralServices& services = lab.adapter("h1").services();
         services.set_agent(UMAD_CLASS_SUBN_ADM, [&](const auto& got) { status = wire::get(got.mad, {32, 16}); });
-        services.send({.dlid = raw(lab.adapter("h0").lid())}, request);
+        services.send({{.dlid = raw(lab.adapter("h0").lid())}}, request);
         lab.pass();
         services.set_agent(UMAD_CLASS_SUBN_ADM, nullptr);
         return status;

@@ -82,8 +82,7 @@ TEST(SubnetManager, TakesAPortThroughInitArmedAndActive) {
     StateLog answers;
     cold.port("h1", "s0").add_tap(answers);
     cold.fabric.bring_up();
-    EXPECT_THAT(answers.states,
-                testing::ElementsAre(PortState::init, PortState::init, PortState::armed, PortState::active));
+    EXPECT_THAT(answers.states, testing::ElementsAre(PortState::init, PortState::armed, PortState::active));
 }
 
 TEST(SubnetManager, RepeatsWhatIsLost) {
