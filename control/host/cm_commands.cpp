@@ -39,7 +39,7 @@ Response describe(const CmId& id, const CmAddress& source, const CmAddress& dest
     destination.emit(bytes_of(response.dst_addr));
     response.ibdev_index = UINT32_MAX;  // devices have none without netlink, and are known by their GUIDs
     if (const CmHost::Interface* interface = id.binding().interface) {
-        response.node_guid = htobe64(raw(interface->adapter().guid()));
+        response.node_guid = htobe64(raw(interface->adapter().device_guid()));
         response.port_num = 1;
     }
     return response;

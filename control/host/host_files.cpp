@@ -64,7 +64,7 @@ void write_device_node(const fs::path& root, std::string_view of_class, const st
 void write_device(const fs::path& root, const Adapter& adapter, const std::string& name, size_t index) {
     const fs::path device = root / "sys/class/infiniband" / name;
     write_line(device / "node_type", "1: CA");
-    write_line(device / "node_guid", "{}", in_groups(raw(adapter.identity().card)));
+    write_line(device / "node_guid", "{}", in_groups(raw(adapter.device_guid())));
     write_line(device / "sys_image_guid", "{}", in_groups(raw(adapter.identity().card)));
     write_line(device / "node_desc", "{}", adapter.identity().description);
     write_line(device / "fw_ver", "1.0.0");

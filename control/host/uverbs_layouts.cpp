@@ -59,7 +59,8 @@ Enum read_enum(const ib_uverbs_modify_qp& request, unsigned bit, uint8_t value, 
 ib_uverbs_query_device_resp describe_device(const Adapter& adapter) {
     ib_uverbs_query_device_resp device{};
     device.fw_ver = uint64_t{1} << 32;
-    device.node_guid = device.sys_image_guid = htobe64(raw(adapter.identity().card));
+    device.node_guid = htobe64(raw(adapter.device_guid()));
+    device.sys_image_guid = htobe64(raw(adapter.identity().card));
     device.max_mr_size = UINT64_MAX;
     device.page_size_cap = ~uint64_t{0xFFF};
     device.vendor_id = kVendorId;

@@ -116,6 +116,24 @@ void check_lanes(const SubnetPolicy& policy, std::vector<Finding>& findings) {
                         {}});
 }
 
+void check_partitions(const Scenario& scenario, std::vector<Finding>& findings) {
+    const Graph& graph = scenario.graph;
+    const auto tables = pkey_tables(graph, scenario.ib.managers.front().node, scenario.ib.policy.partitions);
+    for (const FlowSpec& flow : scenario.flows) {
+        const auto key_at = [&](NodeIndex node) { return tables[node][tables[node].find(flow.partition).value_or(0)]; };
+        const uint16_t from = key_at(flow.from);
+        const uint16_t to = key_at(flow.to);
+        if (pkeys_match(from, to)) continue;
+        findings.push_back({Finding::Kind::partitioned,
+                            fmt::format("flow {} cannot arrive: {} uses P_Key {:#06x} and {} uses {:#06x}, {}{}",
+                                        flow.name, graph[flow.from].name, from, graph[flow.to].name, to,
+                                        partition_of(from) == partition_of(to) ? "and both are limited members"
+                                                                               : "of another partition",
+                                        flow.partition == 0 ? "; give the flow a 'partition'" : ""),
+                            names_of(graph, {flow.from, flow.to})});
+    }
+}
+
 }  // namespace
 
 std::optional<Finding> find_unreachable(const Scenario& scenario) {
@@ -163,7 +181,9 @@ DesignReport check_design(const Scenario& scenario, const SubnetManager* master)
         analyse(found, route(found, scenario.ib.policy.routing, scenario.ib.policy.lmc));
     }
     check_credits(scenario, report.findings);
-    if (scenario.has_manager()) check_lanes(scenario.ib.policy, report.findings);
+    if (!scenario.has_manager()) return report;
+    check_lanes(scenario.ib.policy, report.findings);
+    check_partitions(scenario, report.findings);
     return report;
 }
 

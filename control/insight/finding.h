@@ -20,18 +20,20 @@ struct Finding {
         victim_flow,
         retry_exceeded,
         routing_fallback,
+        partitioned,
         missing_cable,  // this and the rest are in the order of CablingFault::Kind
         swapped_cables,
         misplaced_cable,
         extra_cable,
         slow_cable,
+        unmatched_nodes,
     };
 
     /// By Kind.
-    static constexpr std::array<std::string_view, 16> kKindNames{
-        "unreachable",    "credit-loop",     "credit-limited", "starved-lane",   "short-headroom",   "deadlock",
-        "pause-storm",    "credit-stall",    "victim-flow",    "retry-exceeded", "routing-fallback", "missing-cable",
-        "swapped-cables", "misplaced-cable", "extra-cable",    "slow-cable"};
+    static constexpr std::array<std::string_view, 18> kKindNames{
+        "unreachable",   "credit-loop",    "credit-limited",  "starved-lane",   "short-headroom",   "deadlock",
+        "pause-storm",   "credit-stall",   "victim-flow",     "retry-exceeded", "routing-fallback", "partitioned",
+        "missing-cable", "swapped-cables", "misplaced-cable", "extra-cable",    "slow-cable",       "unmatched-nodes"};
 
     Kind kind;
     std::string message;

@@ -55,7 +55,8 @@ void ControlServer::handle(const json::object& request, ControlConnection& from)
         from.answer(serve_fault_request(run_, request));
     } else if (kind == "sweep") {
         if (fabric.is_ethernet()) throw InputError("this lab is in mode roce, which has no subnet manager");
-        if (!fabric.has_manager()) throw InputError("this lab has no subnet manager: it was started with ib.sm: none");
+        if (!fabric.has_manager())
+            throw InputError("this lab has no embedded subnet manager: it was started with ib.sm: none");
         if (const NodeIndex first = run_.scenario().ib.managers.front().node; fabric.managers().seats().empty())
             throw InputError("{}, and the subnet manager with it",
                              fabric.placement().whereabouts(fabric.graph(), first));

@@ -48,6 +48,12 @@ std::vector<NodeIndex> match_nodes(const Graph& built, const Graph& plan) {
     });
     match_by([&](const Graph& /*graph*/, const GraphNode& node) { return node.hardware ? guid(node) : ""; });
     match_by([&](const Graph& graph, const GraphNode& node) {
+        if (node.is_switch) return std::string();
+        const std::vector<NodeIndex>& own = graph.hosts()[node.host].adapters;
+        const auto place = std::find(own.begin(), own.end(), graph.adapters()[node.ordinal]) - own.begin();
+        return fmt::format("{}{} {}", owner(graph, node), place, count_of(graph, node));
+    });
+    match_by([&](const Graph& graph, const GraphNode& node) {
         return !node.is_switch && node.peers[1] ? owner(graph, node) + graph[node.peers[1]->node].name : "";
     });
     match_by([&](const Graph& graph, const GraphNode& node) { return owner(graph, node) + node.device; });
@@ -65,6 +71,8 @@ public:
         : built_(built), plan_(plan), by_port_(built.has_port_numbers() && plan.has_port_numbers()) {
         for (const Link& link : plan.links()) add(missing_, end_of(link.a, plan), end_of(link.b, plan), link.spec);
         const std::vector<NodeIndex> in_plan = match_nodes(built, plan);
+        note_strangers(in_plan);
+        for (NodeIndex node = 0; node < built.size(); ++node) as_built_[in_plan[node]] = node;
         for (const Link& link : built.links()) {
             const Endpoint a{in_plan[link.a.node], end_of(link.a, built).port};
             const Endpoint b{in_plan[link.b.node], end_of(link.b, built).port};
@@ -121,7 +129,24 @@ private:
     }
 
     [[nodiscard]] std::string text(Endpoint end) const {
-        return end.port != 0 ? fmt::format("{}:{}", node_at(end).name, end.port) : node_at(end).name;
+        const std::string& name = node_at(end).name;
+        if (end.port != 0) return fmt::format("{}:{}", name, end.port);
+        const auto found = as_built_.find(end.node);
+        const bool is_one_of_several = found != as_built_.end() && name.find('/') != std::string::npos;
+        const std::string label = is_one_of_several ? built_.description_of(found->second) : "";
+        return label.empty() || label.ends_with(node_at(end).device) ? name : fmt::format("{} ('{}')", name, label);
+    }
+
+    void note_strangers(const std::vector<NodeIndex>& in_plan) {
+        std::vector<std::string> names;
+        for (NodeIndex node = 0; node < built_.size(); ++node) {
+            if (in_plan[node] >= plan_.size()) names.push_back(built_[node].name);
+        }
+        if (names.empty()) return;
+        faults_.push_back({Kind::unmatched,
+                           fmt::format("the plan has no name or GUID for {} of the {} nodes, such as {}", names.size(),
+                                       built_.size(), names.front()),
+                           names});
     }
 
     void report(Kind kind, std::string message, std::initializer_list<Endpoint> ends) {
@@ -193,6 +218,7 @@ private:
     const Graph& built_;
     const Graph& plan_;
     bool by_port_;
+    std::map<NodeIndex, NodeIndex> as_built_;
     Cables missing_;
     Cables extra_;
     std::vector<CablingFault> faults_;

@@ -12,6 +12,7 @@ struct CablingFault {
         misplaced,  ///< one end is right
         extra,
         slow,
+        unmatched,  ///< nodes, whose cables are then all extra
     };
 
     Kind kind;

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "control/insight/design_checks.h"
 #include "control/run/fabric.h"
 #include "control/run/views.h"
 #include "control/sm/subnet_manager.h"
@@ -129,8 +130,7 @@ json::array list_managers(const Fabric& fabric) {
         json::array& problems = row["problems"].as_array();
         if (const auto fallback = find_fallback(*seat.manager)) problems.emplace_back(fallback->message);
         const std::vector<std::string>& failures = seat.manager->failures();
-        if (!failures.empty() && !seat.manager->sweeping())
-            problems.emplace_back(fmt::format("its last sweep failed: {}", list_some(failures)));
+        if (!failures.empty()) problems.emplace_back(fmt::format("its last sweep failed: {}", list_some(failures)));
     }
     for (const NodeIndex node : fabric.graph().adapters()) {
         if (is_other_manager(fabric, node))

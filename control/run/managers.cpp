@@ -51,7 +51,7 @@ void Managers::start_standbys() {
 
 void Managers::stop(NodeIndex node) {
     Seat* seat = seat_at(node);
-    if (seat == nullptr || seat->stops++ != 0) return;
+    if (seat == nullptr || seat->stops++ != 0 || !seat->manager) return;
     of_stopped_.add(*seat->manager);
     seat->manager.reset();
     seat->lost_at = seat->adapter->now();
@@ -60,7 +60,7 @@ void Managers::stop(NodeIndex node) {
 // Its port tells it whether another has become the master meanwhile.
 void Managers::resume(NodeIndex node) {
     Seat* seat = seat_at(node);
-    if (seat == nullptr || --seat->stops != 0) return;
+    if (seat == nullptr || --seat->stops != 0 || seat->adapter->port().settings().hosts_manager) return;
     seat_manager(*seat);
     const PortSettings& port = seat->adapter->port().settings();
     port.sm_lid == port.lid ? seat->manager->take_part() : seat->manager->stand_by();

@@ -35,7 +35,8 @@ public:
     void start_master();
     void start_standbys();
 
-    // A manager is stopped while it has been stopped more often than resumed. It resumes knowing nothing.
+    // A manager is stopped while it has been stopped more often than resumed. It resumes knowing nothing, and not at
+    // all if a program has taken its place.
     void stop(NodeIndex node);
     void resume(NodeIndex node);
     void note_link_down(NodeIndex node);

@@ -2,8 +2,12 @@
 // own.
 #include "control/scenario/partition_file.h"
 
+#include <arpa/inet.h>
+#include <infiniband/verbs.h>
+
 #include <charconv>
 #include <set>
+#include <utility>
 
 #include "dataplane/wire/addressing.h"
 

@@ -93,6 +93,20 @@ std::vector<Partition> read_partitions(const Setting& given, Scenario& scenario)
     return partitions;
 }
 
+void check_tables(const Setting& given, Scenario& scenario) {
+    const std::vector<Partition>& partitions = scenario.ib.policy.partitions;
+    const auto tables =
+        given.locate([&] { return pkey_tables(scenario.graph, scenario.ib.managers.front().node, partitions); });
+    for (const Partition& partition : partitions) {
+        const auto is_second = [&](const PkeyTable& table) { return table.find(partition.number).value_or(0) != 0; };
+        const auto found = partition.first ? std::find_if(tables.begin(), tables.end(), is_second) : tables.end();
+        if (found == tables.end()) continue;
+        scenario.warnings.push_back(fmt::format("{}: partition {} cannot be first at {}, where another is",
+                                                given.origin, partition.name,
+                                                scenario.graph[static_cast<NodeIndex>(found - tables.begin())].name));
+    }
+}
+
 void read_lmc(const Setting& ib, Scenario& scenario) {
     const Graph& graph = scenario.graph;
     uint8_t& lmc = scenario.ib.policy.lmc;
@@ -109,7 +123,7 @@ void read_lmc(const Setting& ib, Scenario& scenario) {
 
 void read_subnet(const Setting& ib, Scenario& scenario) {
     SubnetPolicy& policy = scenario.ib.policy;
-    scenario.ib.managers = {{scenario.graph.adapters().front(), kFirstPriority}};
+    scenario.ib.managers = {{scenario.graph.origin(), kFirstPriority}};
     if (const Setting* managers = ib.find("managers")) read_managers(*managers, scenario);
     if (const Setting* interval = ib.find("poll_interval")) {
         policy.poll_interval = read_positive_time(*interval);
@@ -121,7 +135,7 @@ void read_subnet(const Setting& ib, Scenario& scenario) {
     if (const Setting* partitions = ib.find("partitions")) {
         policy.partitions = read_partitions(*partitions, scenario);
         complete(policy.partitions);
-        partitions->locate([&] { pkey_tables(scenario.graph, scenario.ib.managers.front().node, policy.partitions); });
+        check_tables(*partitions, scenario);
     }
     if (const Setting* checks = ib.find("switch_enforcement")) {
         const size_t directions = checks->choice({"off", "in", "out", "both"});

@@ -24,6 +24,7 @@ void read_link_properties(const Setting& link, LinkSpec& spec) {
     }
     if (const Setting* delay = link.find("delay")) {
         spec.delay = delay->parse(parse_time);
+        spec.delay_is_given = true;
         if (spec.delay <= Time::zero() || spec.delay > kLongestDelay)
             delay->fail("must be above zero, and at most 10ms");
     }

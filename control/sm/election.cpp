@@ -91,6 +91,7 @@ bool Election::obey(uint32_t order, ByteView theirs) {
     switch (order) {
         case sm_info::kHandOver:
             if (state_ == ManagerState::inactive) return false;
+            if (state_ == ManagerState::master && get(theirs, sm_info::kGuid) == 0) return true;  // from no manager
             succeed(theirs);
             return change(true, ManagerState::master);
         case sm_info::kAcknowledge: return state_ == ManagerState::standby;

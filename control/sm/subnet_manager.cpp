@@ -105,13 +105,18 @@ void SubnetManager::step_down() {
     mastery_.reset();
     found_ = {};
     subnet_ = {};
+    failures_.clear();
 }
 
 // A sweep that is under way has a stale map, and would wait long for answers over a link that has gone.
 void SubnetManager::on_subnet_change() {
-    if (!mastery_ || phase_ == Phase::hand_over) return;
+    if (!mastery_) return;
     retries_ = 0;
     if (!sweeping()) return begin_sweep();
+    if (phase_ == Phase::hand_over) {  // the answer must not be lost
+        changed_ = true;
+        return;
+    }
     if (adapter_.now() - began_ < kTimeToSettle) {
         start_attempt();
         return window_.pump();
@@ -164,6 +169,11 @@ SubnetManager::Phase SubnetManager::meet_others() {
     // A standby that has lost its own link is the master of nothing, and looks again later.
     if (state() == ManagerState::discovering && election_.predecessor() && found_.graph.size() == 1)
         election_.stand_by();
+    // Until this one is the master, traps go elsewhere, so what it has found may be stale.
+    changed_ = changed_ || (state() == ManagerState::discovering && election_.predecessor());
+    met_undecided_ = std::any_of(found_.contacts.begin(), found_.contacts.end(), [](const Subnet::Contact& each) {
+        return each.sm_info && state_in(*each.sm_info) == ManagerState::discovering;
+    });
     const auto successor = state() != ManagerState::standby ? election_.decide(found_) : std::nullopt;
     if (state() != ManagerState::master) {
         step_down();
@@ -209,12 +219,13 @@ bool SubnetManager::plan() {
 }
 
 bool SubnetManager::sweep_again() {
+    failures_ = window_.failures();
     if (changed_) {
         began_ = adapter_.now();
         start_attempt();
         return true;
     }
-    if (!window_.failures().empty() && retries_ < kMostRetries)
+    if ((!failures_.empty() || met_undecided_) && retries_ < kMostRetries)
         retry_.set(adapter_.now() + kFirstRetry * (1 << retries_++), [this] { begin_sweep(); });
     return false;
 }

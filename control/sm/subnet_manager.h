@@ -31,7 +31,7 @@ public:
     // Of the last sweep as the master.
     [[nodiscard]] const SubnetMap& map() const { return subnet_; }
     [[nodiscard]] const Graph& discovered() const { return subnet_.graph; }
-    [[nodiscard]] const std::vector<std::string>& failures() const { return window_.failures(); }
+    [[nodiscard]] const std::vector<std::string>& failures() const { return failures_; }
     [[nodiscard]] std::string misfit() const;
 
     struct Tally {
@@ -78,6 +78,8 @@ private:
     Time began_{};          // the first attempt at this sweep
     bool changed_ = false;  // since the attempt that is under way began
     bool handed_over_ = false;
+    bool met_undecided_ = false;  // another manager, which may yet make itself a master
+    std::vector<std::string> failures_;
     unsigned retries_ = 0;
     GeneralServices::Alarm retry_{adapter_.services()};
     NodeIndex next_node_ = 0;

@@ -110,7 +110,7 @@ std::string to_ibnetdiscover(const Graph& graph) {
                            specs.at(near)->speed.name());
     };
 
-    const NodeIndex first = graph.adapters().front();
+    const NodeIndex first = graph.origin();
     std::string text =
         fmt::format("#\n# Topology file: written by fabemu\n#\n# Initiated from node {:016x} port {:016x}\n",
                     raw(hardware_of(graph, first).card), raw(graph[first].guid));

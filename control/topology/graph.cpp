@@ -88,7 +88,7 @@ void Graph::add_ports(NodeIndex index, PortNumber count) {
 }
 
 void Graph::set_hardware(NodeIndex index, Guid guid, Hardware hardware) {
-    if (guid != Guid{}) nodes_[index].guid = guid;
+    nodes_[index].guid = guid;
     nodes_[index].hardware = std::move(hardware);
 }
 

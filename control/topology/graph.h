@@ -74,7 +74,6 @@ public:
     /// Gives a switch at least so many.
     void add_ports(NodeIndex index, PortNumber count);
 
-    /// A `guid` of 0 leaves the node's own.
     void set_hardware(NodeIndex index, Guid guid, Hardware hardware);
 
     /// Takes the next port of a switch, unless one is named. An adapter that has a cable already stands for a new one
@@ -92,6 +91,10 @@ public:
     /// Whether its source says which port of a switch each cable is in, as a generator does and a mere list does not.
     [[nodiscard]] bool has_port_numbers() const { return has_port_numbers_; }
     void set_has_port_numbers(bool has) { has_port_numbers_ = has; }
+
+    /// The adapter from which a dump was made, or else the first.
+    [[nodiscard]] NodeIndex origin() const { return origin_.value_or(adapters_.front()); }
+    void set_origin(NodeIndex adapter) { origin_ = adapter; }
 
     /// As a subnet manager sees it: the nodes in the order of their GUIDs, and no hosts.
     [[nodiscard]] Graph by_guid() const;
@@ -137,6 +140,7 @@ private:
     std::vector<Link> links_;
     std::unordered_map<std::string, NodeIndex> by_name_;
     bool has_port_numbers_ = true;
+    std::optional<NodeIndex> origin_;
 };
 
 }  // namespace fabemu

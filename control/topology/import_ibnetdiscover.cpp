@@ -61,6 +61,19 @@ Lid lid_from(std::optional<uint64_t> number) {
     return number.value_or(0) <= raw(Lid::last_unicast) ? static_cast<Lid>(number.value_or(0)) : Lid::none;
 }
 
+/// ibsim's: w= for the width, and s= and e= for PortInfo's codes of a speed and an extended one. Empty without any.
+std::string speed_in_options(std::string_view options) {
+    std::map<char, uint64_t> given;
+    for (const std::string_view word : words_of(options.find('"') == kNowhere ? options : "")) {
+        if (word.size() > 2 && word[1] == '=') given[word[0]] = Cursor(word.substr(2)).number().value_or(0);
+    }
+    if (!given.contains('w') && !given.contains('s') && !given.contains('e')) return "";
+    const auto* lane = std::find_if(kLaneSpeeds.begin(), kLaneSpeeds.end(), [&](const LaneSpeed& each) {
+        return given['e'] != 0 ? each.extended_code == given['e'] : each.base_code == std::max<uint64_t>(given['s'], 1);
+    });
+    return fmt::format("{}x{}", given['w'] != 0 ? given['w'] : 4, lane != kLaneSpeeds.end() ? lane->name : "?");
+}
+
 class Reader {
 public:
     explicit Reader(TextFile& file) : file_(file), dump_(file) {}
@@ -106,8 +119,11 @@ private:
         if (kind == "rt") file_.warn(line, "router", fmt::format("{} is a router, and is taken as an adapter", *id));
         current_ = device_named(*id, line);
         SubnetDump::Device& device = dump_[*current_];
-        if (std::exchange(device.is_declared, true))
-            file_.warn(line, "twice", fmt::format("{} has a second record; the two are merged", *id));
+        if (std::exchange(device.is_declared, true)) {
+            next_guid_ = {};
+            return file_.warn(line, "twice",
+                              fmt::format("{} has a second record, of which only the cables count", *id));
+        }
         device.line = line;
         device.is_switch = kind == "switch";
         device.ports = std::max(device.ports, ports);
@@ -139,7 +155,7 @@ private:
         Cursor cursor(line.text);
         const auto [port, guid] = take_port(cursor);
         const auto peer_id = cursor.enclosed('"', '"');
-        if (!peer_id) throw InputError("expected the node at the other end, in quotes");
+        if (!peer_id) throw InputError("expected the node at the other end, in quotes; is the file cut off?");
         const size_t peer = device_named(*peer_id, line);
         const auto [peer_port, peer_guid] = take_port(cursor);
         const std::string_view comment = cursor.rest();
@@ -148,9 +164,8 @@ private:
         std::optional<LinkSpeed> speed;
         for (const std::string_view word : words_of(about_peer)) {
             if (Cursor name(word); name.number() && name.take("x")) speed = speed_of(std::string(word), line);
-            if (word.starts_with("w=") && comment.find('"') == kNowhere && !speed)
-                speed = speed_of(fmt::format("{}xSDR", word.substr(2)), line);
         }
+        if (const std::string name = speed_in_options(comment); !speed && !name.empty()) speed = speed_of(name, line);
         dump_.add_cable({*current_, port}, {peer, peer_port}, speed, line);
         const std::string_view about_own = dump_[*current_].is_switch ? "" : comment.substr(0, comment.find('"'));
         const uint64_t lmc = number_after("lmc", about_own).value_or(0);

@@ -108,7 +108,7 @@ private:
             return file_.warn(line, "nvlink", "this NVLink is inside a host, and is skipped");
         LinkSpec spec = defaults_;
         if (!std::exchange(spec.rate_is_given, true)) spec.speed = parse_link_speed(words[2]);
-        if (spec.delay == LinkSpec().delay) spec.delay = parse_time(words[3]);
+        if (!spec.delay_is_given) spec.delay = parse_time(words[3]);
         if (spec.delay <= Time::zero() || spec.delay > kLongestDelay)
             throw InputError("a delay must be above zero, and at most 10ms");
         if (parse_number(words[4]) != 0)

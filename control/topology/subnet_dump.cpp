@@ -65,7 +65,8 @@ void SubnetDump::add_cable(End a, End b, std::optional<LinkSpeed> speed, const T
                                       port_text(known->second.far)));
     }
     for (const auto& [near, far] : {std::pair(a, b), std::pair(b, a)}) {
-        Cable& cable = cables_.emplace(near, Cable{far}).first->second;
+        Cable& cable = cables_.emplace(near, Cable{far, line}).first->second;
+        cable.is_listed = cable.is_listed || near == a;
         if (near == a && cable.speed && speed && cable.speed->rate != speed->rate)
             file_.warn(line, "speed",
                        fmt::format("the other end of this cable says {}, which is kept", cable.speed->name()));
@@ -89,6 +90,8 @@ public:
                 file_.warn(device.line, "undeclared", fmt::format("{} has no record of its own", device.id));
             if (device.is_switch) ++users[switch_name_in(device.description)];
             if (!device.is_switch) adapters.push_back(index);
+            stated_guids_.insert(device.guid);
+            for (const auto& socket : device.sockets) stated_guids_.insert(socket.second.guid);
         }
         if (adapters.empty()) file_.fail("it has no adapter, and a fabric needs at least one host");
         std::stable_partition(adapters.begin(), adapters.end(), [&](size_t index) {
@@ -104,6 +107,11 @@ public:
             file_.at(devices_[host.second.front()].line, [&] { add_host(host.first, host.second); });
 
         for (const auto& [near, cable] : dump_.cables_) {
+            if (!cable.is_listed && devices_[near.device].is_declared) {
+                file_.warn(cable.line, "one end",
+                           fmt::format("port {} of {} does not list this cable, which is kept", near.port,
+                                       devices_[near.device].id));
+            }
             if (cable.far < near) continue;
             LinkSpec spec = defaults;
             if (cable.speed && !defaults.rate_is_given) spec.speed = *cable.speed;
@@ -136,11 +144,14 @@ private:
                        fmt::format("LID {} is used twice, so {} gets another", raw(own.lid), device.id));
             own.lid = Lid::none;
         }
+        if (own.guid == Guid{}) {
+            own.guid = graph_[node].guid;
+            while (stated_guids_.contains(own.guid) || !guids_.insert(own.guid).second)
+                own.guid = Guid{raw(own.guid) + 1};
+        }
         // The ports of an adapter without a GUID share one that is made from that of the first.
         const Guid card =
-            cards_
-                .emplace(&device,
-                         device.guid != Guid{} ? device.guid : Guid{raw(graph_[node].guid) | uint64_t{1} << 31})
+            cards_.emplace(&device, device.guid != Guid{} ? device.guid : Guid{raw(own.guid) | uint64_t{1} << 31})
                 .first->second;
         graph_.set_hardware(
             node, own.guid,
@@ -159,12 +170,16 @@ private:
     std::vector<std::pair<std::string, std::vector<size_t>>> hosts_of(const std::vector<size_t>& adapters) {
         std::vector<std::pair<std::string, std::vector<size_t>>> hosts;
         std::map<std::string, size_t> places;
-        std::map<std::string, size_t> speakers;
-        for (const size_t index : adapters) ++speakers[devices_[index].description];
+        // With -p each port of a card is a device, so only those with the same number count against each other.
+        const auto speaker = [](const Device& device) {
+            return std::pair(device.description, device.guid == Guid{} ? device.ports : PortNumber{0});
+        };
+        std::map<std::pair<std::string, PortNumber>, size_t> speakers;
+        for (const size_t index : adapters) ++speakers[speaker(devices_[index])];
         for (const size_t index : adapters) {
             const Device& device = devices_[index];
             auto name = adapter_name_in(device.description);
-            if (name && speakers[device.description] > 1 && device.guid != Guid{}) {
+            if (name && speakers[speaker(device)] > 1) {
                 file_.warn(device.line, "name",
                            fmt::format("several adapters are '{}', so each is a host of its own, named by its GUID",
                                        device.description));
@@ -180,8 +195,7 @@ private:
     // Each cabled port is an adapter here. One that has no cable at all keeps its first.
     void add_host(const std::string& wished, std::vector<size_t> cards) {
         const std::string name = claim_name(wished, devices_[cards.front()]);
-        const bool has_origin = dump_.origin_ != Guid{} && devices_[cards.front()].guid == dump_.origin_;
-        std::stable_sort(cards.begin() + (has_origin ? 1 : 0), cards.end(), [this](size_t a, size_t b) {
+        std::stable_sort(cards.begin(), cards.end(), [this](size_t a, size_t b) {
             const std::string& x = devices_[a].description;
             const std::string& y = devices_[b].description;
             return std::pair(x.size(), std::string_view(x)) < std::pair(y.size(), std::string_view(y));
@@ -198,6 +212,8 @@ private:
                 host = graph_[node].host;
                 adopt(node, device, port, socket);
                 ends_[{index, port}] = {node, 1};
+                if (dump_.origin_ != Guid{} && device.guid == dump_.origin_ && port == device.sockets.begin()->first)
+                    graph_.set_origin(node);
             }
         }
     }
@@ -210,6 +226,7 @@ private:
     std::map<const Device*, Guid> cards_;
     std::set<std::string> names_;
     std::set<Guid> guids_;
+    std::set<Guid> stated_guids_;
     std::set<Lid> lids_;
 };
 

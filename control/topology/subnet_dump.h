@@ -45,7 +45,7 @@ public:
     /// A dump has each cable twice. Of two that contradict each other, the first is kept.
     void add_cable(End a, End b, std::optional<LinkSpeed> speed, const TextLine& line);
 
-    /// The adapter from which the dump was made. Its host is the first, and so has the subnet manager.
+    /// The adapter from which the dump was made. It has the subnet manager, and its host is the first.
     void set_origin(Guid node) { origin_ = node; }
 
     Graph build(const LinkSpec& defaults);
@@ -53,7 +53,9 @@ public:
 private:
     struct Cable {
         End far;
+        TextLine line;
         std::optional<LinkSpeed> speed;
+        bool is_listed = false;  ///< at this end
     };
     class Builder;
 

@@ -72,6 +72,9 @@ public:
     void on_link_change(PortNumber number) override;
 
     [[nodiscard]] Lid lid() const { return port_->settings().lid; }
+
+    /// What programs know the device by. Each port of a card is a device here, so only the first has the card's.
+    [[nodiscard]] Guid device_guid() const { return identity().port == 1 ? identity().card : guid(); }
     [[nodiscard]] const PkeyTable& pkeys() const { return port_->settings().pkeys; }
     [[nodiscard]] uint16_t pkey_table_size() const { return is_ethernet() ? 1 : PkeyTable::kEntries; }
     [[nodiscard]] virtual bool is_ethernet() const = 0;

@@ -17,7 +17,8 @@ struct LinkSpec {
     Time delay = 100ns;
     uint32_t mtu = kMaxMtu;
     bool rate_is_given = false;  ///< otherwise an external link takes a default of its own
-    Time os_delay{};             ///< not zero for an external link: how long the operating system may keep a frame
+    bool delay_is_given = false;
+    Time os_delay{};  ///< not zero for an external link: how long the operating system may keep a frame
 
     [[nodiscard]] bool is_external() const { return os_delay != Time::zero(); }
 };

@@ -180,6 +180,34 @@ def test_a_dump_gives_hosts_devices_and_the_manager_s_place(fabemu, saved):
     assert re.search(r"Base lid: 8\n.*\n\s+SM lid: 9\n", fabemu.finish(fabemu.on("gpu1", "ibstat", "mlx5_10")).stdout)
     fabemu.server, fabemu.client = "head", "gpu1"
     assert "10 iters" in fabemu.pair("ibv_rc_pingpong", "-c", "-n", "10")
+    assert "65536" in fabemu.pair("ib_write_bw", "-R", "-n", "10")
+
+
+@pytest.mark.parametrize("devices", [("mlx5_3", "mlx5_10"), ("HCA-1", "HCA-2")])
+def test_a_host_s_swapped_cables_are_found_wherever_the_dump_was_made(fabemu, devices):
+    dump = DUMP.replace("mlx5_3", devices[0]).replace("mlx5_10", devices[1])
+    plan = write(fabemu, fabemu("export", write(fabemu, dump)).stdout, "plan.yaml")
+    dump = dump.replace("node 0000000000000b00", "node 0000000000000d00")
+    assert fabemu.json("check", write(fabemu, dump), "--against", plan)["findings"] == []
+    swapped = re.sub(r'(?m)(^|a0")\[([25])\] ', lambda end: f"{end[1]}[{7 - int(end[2])}] ", dump)
+    (finding,) = fabemu.json("check", write(fabemu, swapped), "--against", plan)["findings"]
+    assert finding["kind"] == "swapped-cables" and devices[1] in finding["message"]
+
+
+def test_a_node_without_a_guid_gets_one_that_is_free(fabemu):
+    dump = fabemu("export", "star:hosts=2", "--format", "ibnetdiscover").stdout
+    ports = ports_of(fabemu, write(fabemu, 'Switch 1 "new"\n[1] "S-02fab00200000001"[3]\n' + dump))
+    assert len({port["guid"] for port in ports}) == 4
+
+
+def test_ibsim_s_speeds(fabemu):
+    text = 'Switch 3 "s"\n[1] "a"[1] w=8 s=4\n[2] "b"[1] s=2\n[3] "c"[1] e=2\n'
+    assert [port["speed"] for port in ports_of(fabemu, write(fabemu, text))[:3]] == ["8xQDR", "4xDDR", "4xEDR"]
+
+
+def test_a_delay_that_is_given_counts_even_if_it_is_the_default(fabemu):
+    ports = ports_of(fabemu, write(fabemu, "3 1 2\n0\n0 1 1Gbps 5us 0\n0 2 1Gbps 5us 0\n"), "--set", "link.delay=100ns")
+    assert {port["delay_us"] for port in ports} == {0.1}
 
 
 def test_a_rate_that_is_given_counts_for_every_link(fabemu):
@@ -200,6 +228,8 @@ def test_slurm_s_ranges(fabemu):
     (DUMP.replace("mlx5_10", "mlx5_3"), "several adapters are 'gpu1 mlx5_3'"),
     (DUMP.replace("1xEDR", "1xZDR"), "file:5: the speed '1xZDR' is unknown"),
     (DUMP[:DUMP.index("Ca 2")], "H-0000000000000b00 has no record of its own"),
+    (re.sub(r"(?m)^\[2\] .*", "", DUMP), "port 2 of S-00000000000000a0 does not list this cable"),
+    ("".join(f"CA {n} 1 0x{n} 4x QDR - SW 9 {n} 0x9 ( 'n HCA-1' - 's' )\n" for n in (1, 2)), "several adapters are"),
     ("3 1 2\n0\n0 1 1Gbps 1us 0.01\n0 2 1Gbps 1us 0\n", "file:3: an error rate is not kept"),
 ])
 def test_what_is_skipped_or_contradictory_gets_a_warning(fabemu, text, warning):

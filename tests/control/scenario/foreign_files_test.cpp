@@ -70,6 +70,14 @@ TEST(PartitionSection, SaysWhatIsWrong) {
         EXPECT_THAT(refusal([&] { scenario_of("star:hosts=2", each.first); }), HasSubstr(each.second));
 }
 
+TEST(PartitionSection, FlowsThatCannotArriveAreFindings) {
+    EXPECT_EQ(Experiment("planes").findings(Finding::Kind::partitioned), 2U);
+    EXPECT_THAT(scenario_of("star:hosts=2",
+                            {"ib.partitions=[{name: a, first: true, full: all}, {name: b, first: true, full: [h1]}]"})
+                    .warnings,
+                ElementsAre(HasSubstr("partition b cannot be first at h1")));
+}
+
 TEST(FlowFile, GivesEndsPrioritySizeAndStart) {
     ForeignFile listed("1\r\n2 0 3 100 5000 0.000002\r\n");
     const FlowSpec flow = read_flow_file(listed.file, listed.graph, {}).at(0);

@@ -69,6 +69,15 @@ TEST(Election, AStandbyThatLosesItsLinkStaysOne) {
     EXPECT_TRUE(lab.run.fabric().managers().takeovers().empty());
 }
 
+TEST(Election, AMasterThatComesBackDuringAnothersDiscoveryIsFound) {
+    Experiment lab(
+        "leaf-spine:leaves=3,spines=2,hosts=2",
+        {"ib={poll_interval: 1ms, managers: [h0, h3, h5]}", "traffic=[{from: h0, to: h5, size: 1MB, start: 5s}]",
+         "faults=[{at: 4933us, kind: drop, packets: all, direction: both, probability: 0.5, for: 8ms, "
+         "link: [leaf0, spine1]}, {at: 6658us, kind: link-down, link: [h0, leaf0], for: 20ms}]"});
+    expect_all_follow(lab.finish(), "h0");
+}
+
 TEST(Election, PollsDoNotKeepAStuckRunGoing) {
     Experiment lab("star:hosts=3", {"ib.managers=[h0, h1]", "traffic=[{from: h1, to: h2, size: 1MB, timeout: 0}]",
                                     "faults=[{kind: drop, link: [s0, h2], every: 1}]"});
