@@ -80,8 +80,7 @@ private:
                 path.pop_back();
                 continue;
             }
-            PortNumber port = 1;
-            while (!last.waits_for[port]) ++port;
+            const auto port = static_cast<PortNumber>(last.waits_for._Find_first());
             last.waits_for.reset(port);
             const Endpoint next{beyond(path.back()), port};
             if (channel(next).mark == Channel::kOnPath) return {std::find(path.begin(), path.end(), next), path.end()};

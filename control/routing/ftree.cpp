@@ -33,9 +33,7 @@ public:
                 return fmt::format("no path from {} to {} goes only up and then only down", name(*leaf),
                                    name(destination));
             }
-            for (const auto& attached : switches_.adapters(destination)) {
-                if (!keeps) route_adapter(destination, attached.adapter, next);
-            }
+            if (!keeps && tier_[destination] == 0) route_adapters(destination, next);
             tables_.spread(destination, next);
             if (!detour && tier_[destination] == 0 &&
                 std::none_of(order_.top_down().begin(), order_.top_down().end(), cut_off)) {
@@ -69,7 +67,18 @@ private:
         return std::nullopt;
     }
 
-    void route_adapter(SwitchId leaf, NodeIndex adapter, const NextHops& next) {
+    void route_adapters(SwitchId leaf, const NextHops& next) {
+        NextHops climbers(switches_.size());
+        for (SwitchId at = 0; at < switches_.size(); ++at) {
+            for (const Hop& hop : next[at]) {
+                if (order_.goes_up(at, hop)) climbers[hop.to].push_back({hop.far_port, hop.port, at});
+            }
+        }
+        for (const auto& attached : switches_.adapters(leaf)) route_adapter(leaf, attached.adapter, climbers);
+    }
+
+    /// `climbers` has, for each switch, the cables by which the next hops of others lead up to it.
+    void route_adapter(SwitchId leaf, NodeIndex adapter, const NextHops& climbers) {
         std::vector<bool> joins(switches_.size());
         joins[leaf] = true;
         for (SwitchId at = leaf;;) {
@@ -84,10 +93,15 @@ private:
             tables_.set(at, adapter, up->far_port);
             joins[at] = true;
         }
+        std::vector<PortNumber> best(switches_.size(), kNoPort);
         for (const SwitchId at : order_.top_down()) {
-            if (joins[at]) continue;
-            const auto towards_path = [&](const Hop& hop) { return order_.goes_up(at, hop) && joins[hop.to]; };
-            joins[at] = tables_.set_least_loaded(at, adapter, next[at], towards_path);
+            if (best[at] != kNoPort) tables_.set(at, adapter, best[at]);
+            if (best[at] == kNoPort && !joins[at]) continue;
+            for (const Hop& hop : climbers[at]) {
+                const auto rank = [&](PortNumber port) { return std::pair(tables_.load(hop.to, port), port); };
+                PortNumber& port = best[hop.to];
+                if (!joins[hop.to] && (port == kNoPort || rank(hop.far_port) < rank(port))) port = hop.far_port;
+            }
         }
     }
 

@@ -99,6 +99,7 @@ NextHops UpDownOrder::paths(SwitchId destination) const {
         search(graph_, {destination}, [this](SwitchId at, const Hop& hop) { return goes_up(at, hop); });
     std::vector<uint32_t> distance = downwards;
     NextHops next(graph_.size());
+    std::vector<Hop> found;
     for (const SwitchId at : order_) {
         const bool descends = downwards[at] != kUnreachable;
         for (const Hop& hop : graph_.hops(at)) {
@@ -106,11 +107,12 @@ NextHops UpDownOrder::paths(SwitchId destination) const {
                 distance[at] = std::min(distance[at], distance[hop.to] + 1);
             }
         }
+        found.clear();
         for (const Hop& hop : graph_.hops(at)) {
-            if (goes_up(at, hop) != descends && is_nearer(descends ? downwards : distance, at, hop)) {
-                next[at].push_back(hop);
-            }
+            if (goes_up(at, hop) != descends && is_nearer(descends ? downwards : distance, at, hop))
+                found.push_back(hop);
         }
+        next[at] = found;
     }
     return next;
 }

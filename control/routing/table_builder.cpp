@@ -50,10 +50,19 @@ void TableBuilder::spread(SwitchId destination, const NextHops& next) {
     const std::vector<NodeIndex> nodes = nodes_at(destination);
     for (SwitchId at = 0; at < switches_.size(); ++at) {
         if (next[at].empty()) continue;
+        // The least loaded hop, and the first of equals. None before `turn` has as little as `least`.
+        const std::vector<Hop>& hops = next[at];
+        const auto by_load = [&](const Hop& a, const Hop& b) { return load(at, a.port) < load(at, b.port); };
+        auto turn = hops.end();
+        uint32_t least = 0;
         for (const NodeIndex node : nodes) {
-            if (entry(at, node, 0) == kNoPort)
-                set_least_loaded(at, node, next[at], [](const Hop& /*hop*/) { return true; });
-            if (routes_.lmc != 0) add_paths(at, node, next[at]);
+            if (entry(at, node, 0) == kNoPort) {
+                while (turn != hops.end() && load(at, turn->port) != least) ++turn;
+                if (turn == hops.end()) turn = std::min_element(hops.begin(), hops.end(), by_load);
+                least = load(at, turn->port);
+                set(at, node, turn->port);
+            }
+            if (routes_.lmc != 0) add_paths(at, node, hops);
         }
     }
 }

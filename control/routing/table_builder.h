@@ -20,18 +20,8 @@ public:
         load_[at][port] += graph_[destination].is_switch ? 0 : 1;  // a switch receives next to nothing
     }
 
-    /// Takes the hop that the fewest adapters have been routed through, of those that `accepts`. False if there is
-    /// none.
-    template <class Filter>
-    bool set_least_loaded(SwitchId at, NodeIndex destination, const std::vector<Hop>& hops, Filter accepts) {
-        const std::vector<uint32_t>& load = load_[at];
-        const Hop* best = nullptr;
-        for (const Hop& hop : hops) {
-            if ((best == nullptr || load[hop.port] < load[best->port]) && accepts(hop)) best = &hop;
-        }
-        if (best != nullptr) set(at, destination, best->port);
-        return best != nullptr;
-    }
+    /// How many adapters have been routed through a port.
+    [[nodiscard]] uint32_t load(SwitchId at, PortNumber port) const { return load_[at][port]; }
 
     // These route a switch and its adapters wherever there is no route to them yet.
 

@@ -100,17 +100,16 @@ void PortSetup::configure(NodeIndex node, bool all) {
 void PortSetup::write_lanes(Endpoint port, bool untouched) {
     namespace field = wire::vl_arbitration;
     const PortNumber number = map_.contacts[port.node].own_number(port.port);
-    const Data high = arbitration_block(policy_.arbitration.high);
-    write(port.node, UMAD_SM_ATTR_VL_ARB_TABLE, field::kLowBlock << 16 | number,
-          arbitration_block(policy_.arbitration.low));
-    if (!untouched || high != Data{})
-        write(port.node, UMAD_SM_ATTR_VL_ARB_TABLE, field::kHighBlock << 16 | number, high);
+    write(port.node, UMAD_SM_ATTR_VL_ARB_TABLE, field::kLowBlock << 16 | number, low_);
+    if (!untouched || high_ != Data{})
+        write(port.node, UMAD_SM_ATTR_VL_ARB_TABLE, field::kHighBlock << 16 | number, high_);
 }
 
 void PortSetup::write_pkeys(Endpoint port, bool untouched) {
     const auto owner = guarded_by(port);
+    if (!owner || (untouched && map_.pkeys[*owner] == PkeyTable())) return;
     const uint32_t where = map_.graph[port.node].is_switch ? port.port << 16 : 0;
-    for (unsigned block = 0; owner && block < PkeyTable::kEntries / wire::pkey_block::kKeys; ++block) {
+    for (unsigned block = 0; block < PkeyTable::kEntries / wire::pkey_block::kKeys; ++block) {
         const Data keys = pkey_block(map_.pkeys[*owner], block);
         if (!untouched || keys != pkey_block({}, block)) write(port.node, UMAD_SM_ATTR_PKEY_TABLE, where | block, keys);
     }

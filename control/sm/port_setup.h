@@ -5,6 +5,11 @@
 
 namespace fabemu {
 
+// A block of each of the tables that the policy gives every port.
+wire::smp::Data sl_to_vl_block(const SlToVl& lanes);
+wire::smp::Data arbitration_block(const WeightTable& table);
+wire::smp::Data pkey_block(const PkeyTable& table, unsigned block);
+
 class PortSetup {
 public:
     PortSetup(SubnetMap& map, const SubnetPolicy& policy, SmpWindow& window)
@@ -30,11 +35,8 @@ private:
     SubnetMap& map_;
     const SubnetPolicy& policy_;
     SmpWindow& window_;
+    Data low_ = arbitration_block(policy_.arbitration.low);
+    Data high_ = arbitration_block(policy_.arbitration.high);
 };
-
-// A block of each of the tables that the policy gives every port.
-wire::smp::Data sl_to_vl_block(const SlToVl& lanes);
-wire::smp::Data arbitration_block(const WeightTable& table);
-wire::smp::Data pkey_block(const PkeyTable& table, unsigned block);
 
 }  // namespace fabemu

@@ -142,7 +142,8 @@ private:
 
     std::optional<LinkSpeed> speed_of(const std::string& name, const TextLine& line) {
         try {
-            return parse_link_speed(name);
+            if (!speeds_.contains(name)) speeds_[name] = parse_link_speed(name);
+            return speeds_[name];
         } catch (const InputError&) {
             file_.warn(line, "unknown speed",
                        fmt::format("the speed '{}' is unknown, so this link has the default", name));
@@ -165,7 +166,8 @@ private:
         for (const std::string_view word : words_of(about_peer)) {
             if (Cursor name(word); name.number() && name.take("x")) speed = speed_of(std::string(word), line);
         }
-        if (const std::string name = speed_in_options(comment); !speed && !name.empty()) speed = speed_of(name, line);
+        if (const std::string name = speed ? "" : speed_in_options(comment); !name.empty())
+            speed = speed_of(name, line);
         dump_.add_cable({*current_, port}, {peer, peer_port}, speed, line);
         const std::string_view about_own = dump_[*current_].is_switch ? "" : comment.substr(0, comment.find('"'));
         const uint64_t lmc = number_after("lmc", about_own).value_or(0);
@@ -226,6 +228,7 @@ private:
     SubnetDump dump_;
     std::optional<size_t> current_;
     Guid next_guid_{};
+    std::map<std::string, LinkSpeed> speeds_;
 };
 
 }  // namespace

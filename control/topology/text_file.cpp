@@ -7,11 +7,14 @@
 namespace fabemu {
 namespace {
 
-constexpr std::string_view kSpace = " \t\r";
+bool is_space(char c) {
+    return c == ' ' || c == '\t' || c == '\r';
+}
 
 std::string_view without_space(std::string_view text) {
-    text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-    return text.substr(0, text.find_last_not_of(kSpace) + 1);
+    while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+    while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+    return text;
 }
 
 }  // namespace
@@ -60,7 +63,7 @@ bool Cursor::take(std::string_view expected) {
 
 std::string_view Cursor::word() {
     const std::string_view text = rest();
-    const std::string_view found = text.substr(0, text.find_first_of(kSpace));
+    const std::string_view found = text.substr(0, std::find_if(text.begin(), text.end(), is_space) - text.begin());
     rest_.remove_prefix(found.size());
     return found;
 }
