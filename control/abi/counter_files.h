@@ -38,10 +38,10 @@ inline constexpr std::array<CounterFile, 21> kPortCounterFiles{{
 }};
 
 /// In hw_counters/, under the names that the adapter has for them.
-inline constexpr std::array<std::string_view, 13> kAdapterCounterFiles{
+inline constexpr std::array<std::string_view, 14> kAdapterCounterFiles{
     "duplicate_request", "implied_nak_seq_err", "local_ack_timeout_err",      "out_of_buffer", "out_of_sequence",
     "packet_seq_err",    "rnr_nak_retry_err",   "np_ecn_marked_roce_packets", "np_cnp_sent",   "rp_cnp_handled",
-    "rp_cnp_ignored",    "retransmits",         "rx_delayed_packets"};
+    "rp_cnp_ignored",    "retransmits",         "rx_delayed_packets",         "rx_reordered"};
 
 inline bool is_counter_file(std::string_view name) {
     return std::any_of(kPortCounterFiles.begin(), kPortCounterFiles.end(),

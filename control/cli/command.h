@@ -41,6 +41,7 @@ public:
     virtual int run() = 0;
 };
 
+std::unique_ptr<Command> accept_command();
 std::unique_ptr<Command> capture_command();
 std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> compare_command();
@@ -50,6 +51,7 @@ std::unique_ptr<Command> exec_command();
 std::unique_ptr<Command> export_command();
 std::unique_ptr<Command> fault_command();
 std::unique_ptr<Command> ls_command();
+std::unique_ptr<Command> plan_command();
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> shell_command();
 std::unique_ptr<Command> show_command();

@@ -51,6 +51,11 @@ std::string flow_cell(const json::value& flow) {
                                          : fmt::format("done in {}, {}", time_cell(flow.at("fct_us")), rate);
 }
 
+std::string collective_cell(const json::value& collective) {
+    if (collective.at("status") != "done") return cell(collective.at("status"));
+    return fmt::format("done in {}, {}", time_cell(collective.at("time_us")), gbps_cell(collective.at("busbw_gbs")));
+}
+
 std::string failures_text(const json::value& run, const std::string& prefix) {
     std::string text = findings_text(run.at("findings"), prefix);
     for (const json::value& each : run.at("expectations").as_array()) {
@@ -79,8 +84,18 @@ std::string comparison_text(const std::string& scenario, const json::object& com
 
     SideBySide table(runs, headings);
     table.rows("flows", "{} (Gb/s)", flow_cell, "-", kFlowsListed);
-    table.row("sum of the flows (Gb/s)", [](const json::value& run) { return gbps_cell(run.at("rates").at("gbps")); });
-    table.row("Jain's index", [](const json::value& run) { return index_cell(run.at("rates").at("jain")); });
+    if (!runs.front().at("flows").as_object().empty()) {
+        table.row("sum of the flows (Gb/s)",
+                  [](const json::value& run) { return gbps_cell(run.at("rates").at("gbps")); });
+        table.row("Jain's index", [](const json::value& run) { return index_cell(run.at("rates").at("jain")); });
+    }
+    if (number_of(runs.front().at("fct").at("all").at("flows")) > kFlowsListed)
+        table.rows(
+            "fct", "{} flows, 99% done in", [](const json::value& times) { return time_cell(times.at("p99_us")); },
+            "-");
+    table.rows("collectives", "{} (bus GB/s)", collective_cell, "-");
+    table.rows(
+        "uplinks", "uplinks of {}, busy", [](const json::value& tier) { return percent_cell(tier.at("busy")); }, "-");
     table.gap();
     table.row("fabric time", [](const json::value& run) { return time_cell(run.at("fabric_time_us")); });
     table.rows("totals", "{}", cell, "0");

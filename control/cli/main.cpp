@@ -19,7 +19,7 @@ struct Entry {
     std::unique_ptr<Command> (*make)();
 };
 
-constexpr std::array<Entry, 15> kCommands{{
+constexpr std::array<Entry, 17> kCommands{{
     {"demo", "Run real verbs programs across a three-tier fabric, and explain the result", demo_command},
     {"up", "Start a lab in the background", up_command},
     {"exec", "Run a program on one of a lab's hosts", exec_command},
@@ -29,6 +29,8 @@ constexpr std::array<Entry, 15> kCommands{{
     {"run", "Run a scenario to its end, and report", run_command},
     {"compare", "Run a scenario once for each value of a key, such as the mode, side by side", compare_command},
     {"check", "Validate, count and analyse, without traffic", check_command},
+    {"plan", "Size a GPU cluster's fabric, and write its topology and its rail table", plan_command},
+    {"accept", "Run a cluster's acceptance list, and report on it", accept_command},
     {"export", "Write a topology as YAML, or for ibnetdiscover, Slurm or Graphviz", export_command},
     {"ls", "List the running labs", ls_command},
     {"show", "Show a lab's health, ports, routes, counters, partitions or flows, or a path", show_command},

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "control/cli/collective_text.h"
 #include "control/cli/health_text.h"
 #include "control/cli/text.h"
 
@@ -22,6 +23,29 @@ std::string apps_text(const json::array& apps) {
         for (const json::value& word : app.at("run").as_array()) words.push_back(cell(word));
         table.add({cell(app.at("host")), fmt::format("{}", fmt::join(words, " ")),
                    (app.at("failed") == true ? "FAILED: " : "") + app_outcome(app)});
+    }
+    return table.text();
+}
+
+std::string completion_times_text(const json::object& fct) {
+    Table table({"COMPLETION TIMES", ">FLOWS", ">MEAN", ">MEDIAN", ">90%", ">99%", ">99.9%", ">MOST"});
+    for (const auto& [key, label] :
+         {std::pair("small", "under 100 KB"), {"medium", "under 1 MB"}, {"large", "from 1 MB"}, {"all", "all"}}) {
+        const json::value& times = fct.at(key);
+        std::vector<std::string> row{label, cell(times.at("flows"))};
+        for (const char* figure : {"mean_us", "p50_us", "p90_us", "p99_us", "p999_us", "max_us"})
+            row.push_back(time_cell(times.at(figure)));
+        if (number_of(times.at("flows")) != 0) table.add(std::move(row));
+    }
+    return table.text();
+}
+
+std::string uplinks_text(const json::object& uplinks) {
+    Table table({"UPLINKS OF", ">LINKS", ">PACKETS", ">BUSY", ">LEAST", ">MOST"});
+    for (const auto& tier : uplinks) {
+        const auto share = [&](const char* key) { return percent_cell(tier.value().at(key)); };
+        table.add({std::string(tier.key()), cell(tier.value().at("links")), cell(tier.value().at("packets")),
+                   share("busy"), share("least"), share("most")});
     }
     return table.text();
 }
@@ -51,6 +75,12 @@ std::string report_text(const std::string& scenario, const json::object& result)
         text += fmt::format("Together {} Gb/s, with a Jain's index of {}.\n", gbps_cell(rates.at("gbps")),
                             index_cell(rates.at("jain")));
     }
+    if (number_of(result.at("fct").at("all").at("flows")) > kFlowsListed)
+        section(completion_times_text(result.at("fct").as_object()));
+    const json::object& collectives = result.at("collectives").as_object();
+    if (!collectives.empty()) section(collectives_text(collectives));
+    if (!collectives.empty() || result.at("flows").as_object().size() > kFlowsListed)
+        section(uplinks_text(result.at("uplinks").as_object()));
     json::array faults;
     for (const auto& fault : result.at("faults").as_object()) faults.push_back(fault.value());
     if (!faults.empty()) section(faults_text(faults));

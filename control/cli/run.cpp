@@ -34,6 +34,7 @@ class RunCommand final : public Command {
                            "Keep the report, the result, the counters and any captures here");
         arguments.optional("--junit", "FILE", junit_, "Write JUnit XML, with a case for each expectation and app");
         arguments.flag("--live", options_.live, "Run on the wall clock, as a lab, even without apps");
+        arguments.flag("--progress", options_.progress, "Show the progress bar even without a terminal");
         arguments.optional("--lab", "NAME", options_.lab, "The name of the lab, if the run is live");
         arguments.json(json_);
     }

@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "control/cli/interrupt.h"
+#include "control/cli/progress_bar.h"
 #include "control/cli/report.h"
 #include "control/lab/background_lab.h"
 #include "control/lab/lab.h"
@@ -34,7 +35,7 @@ json::object cost_since(WallClock::time_point start) {
 void warn_of_open_end(const Scenario& scenario) {
     const auto endless =
         std::find_if(scenario.flows.begin(), scenario.flows.end(), [](const FlowSpec& flow) { return !flow.size; });
-    if (scenario.flows.empty() && scenario.apps.empty()) {
+    if (scenario.flows.empty() && scenario.collectives.empty() && scenario.apps.empty()) {
         fmt::print(stderr, "fabemu: warning: {} has no traffic and no apps, so the run ends once the fabric is up\n",
                    scenario.name);
     } else if (endless != scenario.flows.end() && !scenario.duration && scenario.apps.empty()) {
@@ -56,15 +57,10 @@ Outcome outcome_of(Run& run, json::object result, bool interrupted, const RunOpt
 }
 
 Outcome run_virtual(const Scenario& scenario, const RunOptions& options) {
-    constexpr size_t kEventsBetweenChecks = 1 << 16;
     HeapBufferPool buffers;
     Run run(scenario, buffers, {true, options.out, {}});
     Interrupt interrupt;
-    bool interrupted = false;
-    while (!run.ended() && !interrupted) {
-        run.advance(kNever, kEventsBetweenChecks);
-        interrupted = interrupt.came();
-    }
+    const bool interrupted = !drive(run, interrupt, options.progress);
     return outcome_of(run, result_of(run, {}), interrupted, options);
 }
 
@@ -82,6 +78,17 @@ Outcome run_live(const Scenario& scenario, const RunOptions& options) {
 }
 
 }  // namespace
+
+bool drive(Run& run, Interrupt& interrupt, bool forces_progress) {
+    constexpr size_t kEventsBetweenChecks = 1 << 16;
+    ProgressBar bar(forces_progress);
+    while (!run.ended()) {
+        run.advance(kNever, kEventsBetweenChecks);
+        if (interrupt.came()) return false;
+        bar.update(run);
+    }
+    return true;
+}
 
 void prepare_folder(const std::string& folder, const std::string& given_as) {
     std::error_code error;

@@ -4,13 +4,20 @@
 #include "control/insight/json.h"
 #include "control/scenario/scenario.h"
 
+namespace fabemu {
+class Run;
+}
+
 namespace fabemu::cli {
+
+class Interrupt;
 
 struct RunOptions {
     std::string out;  ///< a folder, or empty
     std::string lab;
     bool live = false;  ///< a scenario with apps is live anyway
     int app_output = 1;
+    bool progress = false;  ///< even without a terminal
 };
 
 struct Outcome {
@@ -19,6 +26,9 @@ struct Outcome {
     std::string capture_error;
     bool interrupted = false;
 };
+
+/// In virtual time, with a progress bar. False if it was interrupted.
+bool drive(Run& run, Interrupt& interrupt, bool forces_progress);
 
 /// Throws InputError unless the folder is there, or can be made, and can be written to.
 void prepare_folder(const std::string& folder, const std::string& given_as = "");

@@ -54,6 +54,10 @@ std::string index_cell(const json::value& index) {
     return index.is_null() ? "-" : fmt::format("{:.3f}", number_of(index));
 }
 
+std::string percent_cell(const json::value& share) {
+    return fmt::format("{:.1f}%", 100 * number_of(share));
+}
+
 std::string mode_text(const json::value& mode) {
     return mode == "roce" ? "RoCEv2" : "InfiniBand";
 }

@@ -25,6 +25,7 @@ std::string cell(const json::value& value);
 std::string gbps_cell(const json::value& gbps);
 std::string time_cell(const json::value& microseconds);
 std::string index_cell(const json::value& index);
+std::string percent_cell(const json::value& share);
 
 /// "InfiniBand" or "RoCEv2".
 std::string mode_text(const json::value& mode);

@@ -42,7 +42,7 @@ void Backpressure::find_causes(Switch& node) {
         for_each_lane(node.waiting(number), [&](Vl lane) {
             std::map<std::pair<PortNumber, Vl>, size_t> packets;
             node.for_each_waiting(number, lane, [&](const Packet& packet) {
-                ++packets[{packet.ingress, packet.ingress_vl}];
+                if (packet.ingress != 0) ++packets[{packet.ingress, packet.ingress_vl}];
             });
             for (const auto& [input, count] : packets) {
                 const Output upstream{node.port(input.first).peer(), input.second};

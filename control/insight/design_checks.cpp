@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "control/planner/cabling.h"
+#include "control/planner/census.h"
 #include "control/routing/credit_loop.h"
 #include "control/sm/subnet_manager.h"
 #include "control/topology/quantity.h"
@@ -116,6 +117,17 @@ void check_lanes(const SubnetPolicy& policy, std::vector<Finding>& findings) {
                         {}});
 }
 
+void check_rails(const Graph& graph, std::vector<Finding>& findings) {
+    for (const StrayAdapter& stray : find_off_rail(graph)) {
+        const Endpoint leaf = graph.far_end({stray.adapter, 1});
+        findings.push_back(
+            {Finding::Kind::off_rail,
+             fmt::format("{} is of rail {}, but is cabled to port {} of {}, which serves rail {}",
+                         graph[stray.adapter].name, stray.rail, leaf.port, graph[leaf.node].name, stray.rail_of_leaf),
+             names_of(graph, {stray.adapter, leaf.node})});
+    }
+}
+
 void check_partitions(const Scenario& scenario, std::vector<Finding>& findings) {
     const Graph& graph = scenario.graph;
     const auto tables = pkey_tables(graph, scenario.ib.managers.front().node, scenario.ib.policy.partitions);
@@ -160,6 +172,7 @@ DesignReport check_design(const Scenario& scenario, const SubnetManager* master)
     const Graph& graph = scenario.graph;
     DesignReport report;
     if (auto unreachable = find_unreachable(scenario)) report.findings.push_back(std::move(*unreachable));
+    check_rails(graph, report.findings);
     const bool whole = !graph.links().empty() && graph.unreachable_from(graph.adapters().front()).empty();
 
     if (scenario.mode == Mode::roce) {
@@ -178,7 +191,7 @@ DesignReport check_design(const Scenario& scenario, const SubnetManager* master)
         analyse(master->discovered(), master->map().routes);
     } else if (whole && scenario.has_manager()) {
         const Graph found = graph.by_guid();
-        analyse(found, route(found, scenario.ib.policy.routing, scenario.ib.policy.lmc));
+        analyse(found, route(found, scenario.ib.policy.routing, scenario.ib.policy.routing_options()));
     }
     check_credits(scenario, report.findings);
     if (!scenario.has_manager()) return report;

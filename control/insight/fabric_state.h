@@ -44,7 +44,7 @@ inline std::vector<const Port*> trace(const Port& first, const wire::Headers& he
     for (const Port* at = &first; at->is_up() && std::find(path.begin(), path.end(), at) == path.end();) {
         path.push_back(at);
         Switch* next = at->peer() != nullptr ? switch_of(*at->peer()) : nullptr;
-        const PortNumber way = next != nullptr ? next->way_of(headers) : kNoPort;
+        const PortNumber way = next != nullptr ? next->way_of(headers, at->peer()->number()) : kNoPort;
         if (way == 0 || way == kNoPort || way > next->port_count()) break;
         at = &next->port(way);
     }

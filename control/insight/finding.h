@@ -21,6 +21,7 @@ struct Finding {
         retry_exceeded,
         routing_fallback,
         partitioned,
+        off_rail,
         missing_cable,  // this and the rest are in the order of CablingFault::Kind
         swapped_cables,
         misplaced_cable,
@@ -30,10 +31,11 @@ struct Finding {
     };
 
     /// By Kind.
-    static constexpr std::array<std::string_view, 18> kKindNames{
-        "unreachable",   "credit-loop",    "credit-limited",  "starved-lane",   "short-headroom",   "deadlock",
-        "pause-storm",   "credit-stall",   "victim-flow",     "retry-exceeded", "routing-fallback", "partitioned",
-        "missing-cable", "swapped-cables", "misplaced-cable", "extra-cable",    "slow-cable",       "unmatched-nodes"};
+    static constexpr std::array<std::string_view, 19> kKindNames{
+        "unreachable",      "credit-loop", "credit-limited", "starved-lane",   "short-headroom",
+        "deadlock",         "pause-storm", "credit-stall",   "victim-flow",    "retry-exceeded",
+        "routing-fallback", "partitioned", "off-rail",       "missing-cable",  "swapped-cables",
+        "misplaced-cable",  "extra-cable", "slow-cable",     "unmatched-nodes"};
 
     Kind kind;
     std::string message;

@@ -24,9 +24,7 @@ uint32_t ring_for(const LinkSpec& link) {
 }
 
 uint32_t ip_mtu(const Graph& graph) {
-    uint32_t mtu = 1500;
-    for (const Link& link : graph.links()) mtu = std::min(mtu, link.spec.mtu - IpSender::kPrefixSize);
-    return mtu;
+    return std::min(1500U, graph.least_mtu() - IpSender::kPrefixSize);
 }
 
 int duplicate(int fd) {

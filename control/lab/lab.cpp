@@ -170,8 +170,8 @@ private:
 
         // With nothing in the foreground and no flow with a size, there is nothing to wait for but the duration.
         const auto& flows = run_.scenario().flows;
-        const bool awaits =
-            apps_.any_foreground() || std::any_of(flows.begin(), flows.end(), [](const auto& f) { return f.size; });
+        const bool awaits = apps_.any_foreground() || !run_.scenario().collectives.empty() ||
+                            std::any_of(flows.begin(), flows.end(), [](const auto& f) { return f.size; });
         const bool done =
             awaits ? !apps_.foreground_running() && run_.sized_flows_finished() : apps_.all_exited() && flows.empty();
         if (done) end_at_ = std::min(end_at_, now + kBackgroundGrace);

@@ -2,7 +2,6 @@
 #include "control/routing/credit_loop.h"
 
 #include <algorithm>
-#include <bitset>
 #include <utility>
 
 #include "control/routing/multipath.h"
@@ -10,68 +9,87 @@
 namespace fabemu {
 namespace {
 
+/// An output on one of the lanes that a packet may use in a row.
+struct ChannelId {
+    Endpoint output;
+    uint8_t lane = 0;
+
+    bool operator==(const ChannelId&) const = default;
+};
+
 struct Channel {
-    std::bitset<kMaxPorts + 1> waits_for;  // ports of the switch at its far end
+    PortSet waits_for;  // ports of the switch at its far end
     enum : uint8_t { kNew, kOnPath, kDone } mark = kNew;
 };
 
 class Dependencies {
 public:
-    explicit Dependencies(const Graph& graph) : graph_(graph), channels_(graph.size()) {
-        for (const NodeIndex index : graph.switches()) channels_[index].resize(graph[index].peers.size());
+    /// `global_ports` must outlive it.
+    Dependencies(const Graph& graph, uint8_t lanes, const std::vector<PortSet>& global_ports)
+        : graph_(graph), switches_(graph), lanes_(lanes), global_ports_(global_ports), channels_(graph.size()) {
+        for (const NodeIndex index : graph.switches()) channels_[index].resize(graph[index].peers.size() * lanes);
     }
 
+    [[nodiscard]] const SwitchGraph& switches() const { return switches_; }
+
+    /// The one way from every leaf to each adapter.
     void add(const Routes& routes, unsigned path) {
-        const Graph& graph = graph_;
-        const SwitchGraph switches(graph);
-        std::vector<NodeIndex> walked_for(graph.size(), static_cast<NodeIndex>(graph.size()));
-        for (const NodeIndex destination : graph.adapters()) {
-            for (const SwitchId leaf : switches.leaves()) {
-                for (NodeIndex at = graph.switches()[leaf];
-                     std::exchange(walked_for[at], destination) != destination;) {
-                    const PortNumber out = routes.port(graph[at], destination, path);
-                    if (out == kNoPort || !graph[beyond({at, out})].is_switch) break;
-                    const NodeIndex next = beyond({at, out});
-                    const PortNumber onward = routes.port(graph[next], destination, path);
-                    if (onward != kNoPort) channels_[at][out].waits_for.set(onward);
-                    at = next;
+        std::vector<NodeIndex> walked_for(graph_.size() * lanes_, static_cast<NodeIndex>(graph_.size()));
+        for (const NodeIndex destination : graph_.adapters()) {
+            for (const SwitchId leaf : switches_.leaves()) {
+                NodeIndex at = graph_.switches()[leaf];
+                for (uint8_t lane = 0; std::exchange(walked_for[at * lanes_ + lane], destination) != destination;) {
+                    const ChannelId out{{at, routes.port(graph_[at], destination, path)}, lane};
+                    if (out.output.port == kNoPort || !graph_[beyond(out)].is_switch) break;
+                    at = beyond(out);
+                    lane = lane_after(out);
+                    if (const PortNumber onward = routes.port(graph_[at], destination, path); onward != kNoPort)
+                        channel(out).waits_for.set(onward);
                 }
             }
         }
     }
 
-    /// The ways from every leaf to one destination.
-    void add(const SwitchGraph& switches, const NextHops& next) {
-        std::vector<std::bitset<kMaxPorts + 1>> onward(switches.size());
-        for (SwitchId at = 0; at < switches.size(); ++at) {
-            for (const Hop& hop : next[at]) onward[at].set(hop.port);
-        }
-        std::vector<bool> seen(switches.size());
-        for (std::vector<SwitchId> open = switches.leaves(); !open.empty();) {
-            const SwitchId at = open.back();
-            open.pop_back();
-            if (seen[at]) continue;
-            seen[at] = true;
-            for (const Hop& hop : next[at]) {
-                channels_[graph_.switches()[at]][hop.port].waits_for |= onward[hop.to];
-                open.push_back(hop.to);
+    /// Any of `onward` from every leaf to one destination, and at the first switch any of `detours` too.
+    void add(const std::vector<PortSet>& onward, const std::vector<PortSet>& detours) {
+        std::vector<bool> seen(size_t{switches_.size()} * lanes_);
+        std::vector<std::pair<SwitchId, uint8_t>> open;
+        const auto leave = [&](SwitchId at, uint8_t lane, const PortSet& ports) {
+            for (const Hop& hop : switches_.hops(at)) {
+                if (!ports[hop.port]) continue;
+                const ChannelId out{{graph_.switches()[at], hop.port}, lane};
+                channel(out).waits_for |= onward[hop.to];
+                if (const size_t state = hop.to * lanes_ + lane_after(out); !seen[state]) {
+                    seen[state] = true;
+                    open.emplace_back(hop.to, lane_after(out));
+                }
             }
+        };
+        for (const SwitchId leaf : switches_.leaves())
+            leave(leaf, 0, detours.empty() ? onward[leaf] : onward[leaf] | detours[leaf]);
+        while (!open.empty()) {
+            const auto next = open.back();
+            open.pop_back();
+            leave(next.first, next.second, onward[next.first]);
         }
     }
 
     std::vector<Endpoint> find_cycle() {
+        std::vector<Endpoint> outputs;
         for (const NodeIndex index : graph_.switches()) {
-            for (PortNumber port = 1; port <= graph_[index].port_count(); ++port) {
-                if (auto cycle = cycle_from({index, port}); !cycle.empty()) return cycle;
+            for (size_t place = lanes_; place < channels_[index].size() && outputs.empty(); ++place) {
+                const ChannelId start{{index, static_cast<PortNumber>(place / lanes_)},
+                                      static_cast<uint8_t>(place % lanes_)};
+                for (const ChannelId& each : cycle_from(start)) outputs.push_back(each.output);
             }
         }
-        return {};
+        return outputs;
     }
 
 private:
     /// Depth first, on a stack of its own, since a path can be as long as the fabric has cables.
-    std::vector<Endpoint> cycle_from(Endpoint start) {
-        std::vector<Endpoint> path{start};
+    std::vector<ChannelId> cycle_from(ChannelId start) {
+        std::vector<ChannelId> path{start};
         while (!path.empty() && channel(start).mark != Channel::kDone) {
             Channel& last = channel(path.back());
             last.mark = Channel::kOnPath;
@@ -82,33 +100,69 @@ private:
             }
             const auto port = static_cast<PortNumber>(last.waits_for._Find_first());
             last.waits_for.reset(port);
-            const Endpoint next{beyond(path.back()), port};
+            const ChannelId next{{beyond(path.back()), port}, lane_after(path.back())};
             if (channel(next).mark == Channel::kOnPath) return {std::find(path.begin(), path.end(), next), path.end()};
             if (channel(next).mark == Channel::kNew) path.push_back(next);
         }
         return {};
     }
 
-    Channel& channel(Endpoint output) { return channels_[output.node][output.port]; }
-    [[nodiscard]] NodeIndex beyond(Endpoint output) const { return graph_[output.node].peers[output.port]->node; }
+    // Routes that went beyond their lanes would show as a cycle on the last.
+    [[nodiscard]] uint8_t lane_after(const ChannelId& id) const {
+        const bool steps = id.lane + 1 < lanes_ && global_ports_[graph_[id.output.node].ordinal][id.output.port];
+        return static_cast<uint8_t>(id.lane + (steps ? 1 : 0));
+    }
+
+    Channel& channel(const ChannelId& id) { return channels_[id.output.node][id.output.port * lanes_ + id.lane]; }
+    [[nodiscard]] NodeIndex beyond(const ChannelId& id) const {
+        return graph_[id.output.node].peers[id.output.port]->node;
+    }
 
     const Graph& graph_;
+    SwitchGraph switches_;
+    uint8_t lanes_;
+    const std::vector<PortSet>& global_ports_;
     std::vector<std::vector<Channel>> channels_;
 };
+
+void add_choices(Dependencies& dependencies, const Graph& graph, const Routes& routes, SwitchId leaf) {
+    std::vector<PortSet> onward;
+    std::vector<PortSet> detours;
+    for (const NodeIndex at : graph.switches()) {
+        const Routes::Choices& choices = routes.choices[graph[at].ordinal];
+        onward.push_back(choices.groups[choices.group_to[leaf]].shortest);
+        detours.push_back(choices.groups[choices.group_to[leaf]].detours);
+        for (const auto& attached : dependencies.switches().adapters(leaf)) {
+            const PortNumber usual = routes.port(graph[at], attached.adapter);
+            if (usual != kNoPort) onward.back().set(usual);
+        }
+    }
+    dependencies.add(onward, detours);
+}
 
 }  // namespace
 
 std::vector<Endpoint> find_credit_loop(const Graph& graph, const Routes& routes) {
-    Dependencies dependencies(graph);
+    Dependencies dependencies(graph, routes.lanes, routes.global_ports);
     for (unsigned path = 0; path < 1U << routes.lmc; ++path) dependencies.add(routes, path);
+    for (const SwitchId leaf : dependencies.switches().leaves()) {
+        if (!routes.choices.empty()) add_choices(dependencies, graph, routes, leaf);
+    }
     return dependencies.find_cycle();
 }
 
 std::vector<Endpoint> find_multipath_loop(const Graph& graph, RoutingEngine engine) {
-    const SwitchGraph switches(graph);
-    const Multipath paths(switches, engine);
-    Dependencies dependencies(graph);
-    for (const SwitchId leaf : switches.leaves()) dependencies.add(switches, paths.towards(leaf));
+    const std::vector<PortSet> none;
+    Dependencies dependencies(graph, 1, none);
+    const Multipath paths(dependencies.switches(), engine);
+    for (const SwitchId leaf : dependencies.switches().leaves()) {
+        std::vector<PortSet> onward;
+        for (const std::vector<Hop>& hops : paths.towards(leaf)) {
+            onward.emplace_back();
+            for (const Hop& hop : hops) onward.back().set(hop.port);
+        }
+        dependencies.add(onward, none);
+    }
     return dependencies.find_cycle();
 }
 

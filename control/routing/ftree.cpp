@@ -35,6 +35,7 @@ public:
             }
             if (!keeps && tier_[destination] == 0) route_adapters(destination, next);
             tables_.spread(destination, next);
+            tables_.offer(destination, next);
             if (!detour && tier_[destination] == 0 &&
                 std::none_of(order_.top_down().begin(), order_.top_down().end(), cut_off)) {
                 detour = std::move(next);

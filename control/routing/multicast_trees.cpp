@@ -15,7 +15,7 @@ struct Count {
 
 MulticastTrees::MulticastTrees(SwitchGraph switches, RoutingEngine engine)
     : switches_(std::move(switches)), below_one_root_(switches_, switches_.depths_below_central_leaf()) {
-    if (engine == RoutingEngine::updn) return;
+    if (engine == RoutingEngine::updn || engine == RoutingEngine::dragonfly) return;
     // Shortest paths through a Clos network keep to its tiers too.
     std::vector<uint32_t> depths = switches_.distances(switches_.leaves());
     for (uint32_t& depth : depths) depth = SwitchGraph::kUnreachable - depth;

@@ -4,13 +4,14 @@
 #include <array>
 
 #include "control/topology/graph.h"
+#include "dataplane/engine/forwarding_table.h"
 
 namespace fabemu {
 
-enum class RoutingEngine : uint8_t { automatic, minhop, updn, ftree };
+enum class RoutingEngine : uint8_t { automatic, minhop, updn, ftree, dragonfly };
 
 /// By RoutingEngine.
-inline constexpr std::array<std::string_view, 4> kRoutingEngineNames{"auto", "minhop", "updn", "ftree"};
+inline constexpr std::array<std::string_view, 5> kRoutingEngineNames{"auto", "minhop", "updn", "ftree", "dragonfly"};
 
 struct Routes {
     RoutingEngine engine{};  ///< never `automatic`: what that chose
@@ -20,6 +21,23 @@ struct Routes {
     /// cut off.
     std::vector<std::vector<PortNumber>> ports;
     std::optional<uint32_t> root;  ///< updn's, as a switch's ordinal
+
+    /// What adaptive routing may take in place of a switch's one port.
+    struct Choices {
+        struct Group {
+            PortSet shortest;
+            PortSet detours;  ///< only for a packet that comes from an adapter
+
+            bool operator==(const Group&) const = default;
+        };
+        std::vector<Group> groups{1};   ///< the first is empty
+        std::vector<uint8_t> group_to;  ///< by the ordinal of the destination's leaf
+    };
+    std::vector<Choices> choices;  ///< by a switch's ordinal; empty without adaptive routing
+
+    /// How many VLs in a row a packet may use. It takes the next after each of a switch's `global_ports`.
+    uint8_t lanes = 1;
+    std::vector<PortSet> global_ports;
 
     [[nodiscard]] unsigned paths_to(const GraphNode& node) const { return node.is_switch ? 1 : 1U << lmc; }
     [[nodiscard]] PortNumber port(const GraphNode& at, NodeIndex destination, unsigned path = 0) const {
@@ -36,8 +54,15 @@ struct Precedent {
     std::optional<uint32_t> root;
 };
 
+struct RoutingOptions {
+    uint8_t lmc = 0;
+    uint8_t vls = 1;
+    bool adaptive = false;
+};
+
 /// The result depends on the order of switches and adapters, and on port numbers, but not on names or node indices.
 /// Throws InputError if the engine does not fit the graph.
-Routes route(const Graph& graph, RoutingEngine engine, uint8_t lmc = 0, const Precedent* precedent = nullptr);
+Routes route(const Graph& graph, RoutingEngine engine, const RoutingOptions& options = {},
+             const Precedent* precedent = nullptr);
 
 }  // namespace fabemu

@@ -4,20 +4,23 @@
 #include <algorithm>
 
 #include "dataplane/engine/forwarding_table.h"
+#include "dataplane/wire/adaptive.h"
 
 namespace fabemu {
 
-TableBuilder::TableBuilder(const Graph& graph, const SwitchGraph& switches, uint8_t lmc, const Precedent* precedent)
+TableBuilder::TableBuilder(const Graph& graph, const SwitchGraph& switches, const RoutingOptions& options,
+                           const Precedent* precedent)
     : graph_(graph),
       switches_(switches),
+      options_(options),
       precedent_(precedent),
-      routes_{{}, lmc, {switches.size(), std::vector<PortNumber>(graph.size() << lmc, kNoPort)}},
+      routes_{{}, options.lmc, {switches.size(), std::vector<PortNumber>(graph.size() << options.lmc, kNoPort)}},
       load_(switches.size()) {
     for (SwitchId at = 0; at < switches.size(); ++at) {
         load_[at].resize(graph[graph.switches()[at]].peers.size());
         set(at, graph.switches()[at], 0);
         for (const auto& attached : switches.adapters(at))
-            std::fill_n(&entry(at, attached.adapter, 0), 1U << lmc, attached.port);
+            std::fill_n(&entry(at, attached.adapter, 0), 1U << options.lmc, attached.port);
     }
 }
 
@@ -75,6 +78,24 @@ void TableBuilder::add_paths(SwitchId at, NodeIndex destination, const std::vect
     for (unsigned path = 1; path < routes_.paths_to(graph_[destination]); ++path) {
         PortNumber& port = entry(at, destination, path);
         if (port == kNoPort) port = hops[(place + path) % hops.size()].port;
+    }
+}
+
+// A switch that has run out of groups keeps to its table.
+void TableBuilder::offer(SwitchId destination, const NextHops& next, const NextHops& detours) {
+    if (!options_.adaptive || switches_.adapters(destination).empty()) return;
+    routes_.choices.resize(switches_.size(), {.group_to = std::vector<uint8_t>(switches_.size())});
+    for (SwitchId at = 0; at < switches_.size(); ++at) {
+        Routes::Choices::Group group;
+        for (const Hop& hop : next[at]) group.shortest.set(hop.port);
+        for (size_t index = 0; !detours.empty() && index < detours[at].size(); ++index)
+            group.detours.set(detours[at][index].port);
+        if (next[at].size() <= 1 && group.detours.none()) continue;
+        auto& groups = routes_.choices[at].groups;
+        const size_t place = std::find(groups.begin(), groups.end(), group) - groups.begin();
+        if (place == wire::adaptive::kGroups) continue;
+        if (place == groups.size()) groups.push_back(group);
+        routes_.choices[at].group_to[destination] = static_cast<uint8_t>(place);
     }
 }
 

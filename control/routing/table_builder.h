@@ -8,10 +8,12 @@ namespace fabemu {
 
 class TableBuilder {
 public:
-    TableBuilder(const Graph& graph, const SwitchGraph& switches, uint8_t lmc, const Precedent* precedent);
+    TableBuilder(const Graph& graph, const SwitchGraph& switches, const RoutingOptions& options,
+                 const Precedent* precedent);
 
     [[nodiscard]] const Graph& graph() const { return graph_; }
     [[nodiscard]] const SwitchGraph& switches() const { return switches_; }
+    [[nodiscard]] const RoutingOptions& options() const { return options_; }
     [[nodiscard]] bool has_precedent() const { return precedent_ != nullptr; }
 
     /// Of the first path.
@@ -29,6 +31,9 @@ public:
     void keep(SwitchId destination, const NextHops& next);
     void spread(SwitchId destination, const NextHops& next);
 
+    /// Lets adaptive routing choose among these, if there is any.
+    void offer(SwitchId destination, const NextHops& next, const NextHops& detours = {});
+
     Routes finish(RoutingEngine engine);
 
 private:
@@ -40,6 +45,7 @@ private:
 
     const Graph& graph_;
     const SwitchGraph& switches_;
+    RoutingOptions options_;
     const Precedent* precedent_;
     Routes routes_;
     std::vector<std::vector<uint32_t>> load_;

@@ -49,6 +49,8 @@ Fabric::Fabric(const Scenario& scenario, BufferPool& buffers) : scenario_(scenar
     for (NodeIndex node = 0; node < graph().size() && !is_ethernet(); ++node) {
         if (const auto& hardware = graph()[node].hardware) port({node, 0}).settings().lid = hardware->lid;
     }
+    for (const auto& each : nodes_.adapters)
+        each->set_places_out_of_order(is_ethernet() ? scenario.roce.out_of_order : scenario.ib.out_of_order);
     managers_ = std::make_unique<Managers>(scenario, nodes_);
 }
 
@@ -161,11 +163,7 @@ uint32_t Fabric::least_mtu(NodeIndex from, NodeIndex to) const {
 }
 
 uint32_t Fabric::path_mtu(NodeIndex a, NodeIndex b) const {
-    if (!placement().parts.empty()) {  // other parts' tables are not known
-        return std::min_element(graph().links().begin(), graph().links().end(),
-                                [](const Link& x, const Link& y) { return x.spec.mtu < y.spec.mtu; })
-            ->spec.mtu;
-    }
+    if (!placement().parts.empty()) return graph().least_mtu();  // other parts' tables are not known
     return std::min(least_mtu(a, b), least_mtu(b, a));
 }
 

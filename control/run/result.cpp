@@ -2,7 +2,9 @@
 #include "control/run/result.h"
 
 #include <cmath>
+#include <numeric>
 
+#include "control/run/collective_result.h"
 #include "control/run/expectation.h"
 #include "control/run/health.h"
 #include "control/run/run.h"
@@ -15,11 +17,7 @@ double rounded(double value) {
 }
 
 json::object flow_entry(uint64_t bytes, double gbps, json::value fct_us, Flow::Status status) {
-    constexpr std::array<std::string_view, 3> kStatusNames{"running", "done", "failed"};
-    return {{"bytes", bytes},
-            {"gbps", rounded(gbps)},
-            {"fct_us", std::move(fct_us)},
-            {"status", kStatusNames[raw(status)]}};
+    return {{"bytes", bytes}, {"gbps", rounded(gbps)}, {"fct_us", std::move(fct_us)}, {"status", name_of(status)}};
 }
 
 struct Tally {
@@ -62,9 +60,47 @@ json::object rates_of(const json::object& flows) {
         {"jain", sum > 0 ? json::value(rounded(sum * sum / squares / static_cast<double>(flows.size()))) : nullptr}};
 }
 
-json::object assemble(const Scenario& scenario, Time elapsed, json::object flows, const Tally& sum,
-                      const json::array& faults, json::object managers, const std::vector<Finding>& findings,
-                      const std::vector<AppResult>& apps) {
+/// By nearest rank.
+json::object percentiles_of(std::vector<double> times) {
+    std::sort(times.begin(), times.end());
+    const auto count = static_cast<double>(times.size());
+    json::object entry{{"flows", times.size()}};
+    entry["mean_us"] =
+        times.empty() ? json::value() : rounded(std::accumulate(times.begin(), times.end(), 0.0) / count);
+    for (const auto& [name, permille] :
+         {std::pair("p50_us", 500), {"p90_us", 900}, {"p99_us", 990}, {"p999_us", 999}, {"max_us", 1000}})
+        entry[name] = times.empty() ? json::value() : times[(times.size() * permille + 999) / 1000 - 1];
+    return entry;
+}
+
+json::object completion_times_of(const json::object& flows) {
+    std::array<std::vector<double>, 4> times;
+    for (const auto& flow : flows) {
+        if (flow.value().at("fct_us").is_null()) continue;
+        const double bytes = number_of(flow.value().at("bytes"));
+        for (const size_t kind : {0, bytes < 1e5 ? 1 : bytes < 1e6 ? 2 : 3})
+            times.at(kind).push_back(number_of(flow.value().at("fct_us")));
+    }
+    return {{"all", percentiles_of(times[0])},
+            {"small", percentiles_of(times[1])},
+            {"medium", percentiles_of(times[2])},
+            {"large", percentiles_of(times[3])}};
+}
+
+/// What a result is made from.
+struct Readings {
+    Time elapsed{};
+    json::object flows;
+    json::object collectives;
+    json::object uplinks;
+    Tally sum;
+    json::array faults;
+    json::object managers;
+    std::vector<Finding> findings;
+};
+
+json::object assemble(const Scenario& scenario, Readings readings, const std::vector<AppResult>& apps) {
+    const Tally& sum = readings.sum;
     json::object drops;
     for (const auto& [reason, count] : sum.drops) drops[describe(reason).name] = count;
     json::array programs;
@@ -79,10 +115,12 @@ json::object assemble(const Scenario& scenario, Time elapsed, json::object flows
     json::object result{{"version", 1},
                         {"mode", name_of(scenario.mode)},
                         {"seed", scenario.seed},
-                        {"fabric_time_us", in_microseconds(elapsed)}};
-    result["flows"] = std::move(flows);
+                        {"fabric_time_us", in_microseconds(readings.elapsed)}};
+    result["flows"] = std::move(readings.flows);
     result["rates"] = rates_of(result.at("flows").as_object());
-    result["collectives"] = json::object();
+    result["fct"] = completion_times_of(result.at("flows").as_object());
+    result["collectives"] = std::move(readings.collectives);
+    result["uplinks"] = std::move(readings.uplinks);
     result["apps"] = std::move(programs);
     result["totals"] = {{"packet_hops", sum.packet_hops},
                         {"pause_frames", sum.pause_frames},
@@ -91,9 +129,9 @@ json::object assemble(const Scenario& scenario, Time elapsed, json::object flows
                         {"retransmits", sum.retransmits}};
     result["drops"] = std::move(drops);
     json::object& by_name = result["faults"].emplace_object();
-    for (const json::value& fault : faults) by_name[text_of(fault.at("name"))] = fault;
-    result["managers"] = std::move(managers);
-    result["findings"] = to_json(findings);
+    for (const json::value& fault : readings.faults) by_name[text_of(fault.at("name"))] = fault;
+    result["managers"] = std::move(readings.managers);
+    result["findings"] = to_json(readings.findings);
 
     json::array verdicts;
     for (const Expectation& expectation : scenario.expectations) verdicts.push_back(evaluate(expectation, result));
@@ -115,19 +153,27 @@ json::object flows_of(const Run& run) {
 }
 
 json::object result_of(const Run& run, const std::vector<AppResult>& apps) {
-    return assemble(run.scenario(), run.horizon() - run.zero(), flows_of(run), tally(run.fabric()),
-                    run.faults().describe(run.zero()), managers_summary(run.fabric(), run.zero()), run.findings(),
+    json::object collectives;
+    for (const Collective& each : run.traffic().collectives()) collectives[each.spec().name] = collective_entry(each);
+    const Fabric& fabric = run.fabric();
+    return assemble(run.scenario(),
+                    {run.horizon() - run.zero(), flows_of(run), std::move(collectives),
+                     run.uplinks().read(fabric.graph(), &fabric, run.horizon()), tally(fabric),
+                     run.faults().describe(run.zero()), managers_summary(fabric, run.zero()), run.findings()},
                     apps);
 }
 
 // Tries them on the result of a run in which nothing has happened yet.
 void validate_expectations(const Scenario& scenario) {
-    json::object flows;
-    for (const FlowSpec& flow : scenario.flows) flows[flow.name] = flow_entry(0, 0, nullptr, Flow::Status::running);
-    json::array faults;
-    for (const FaultSpec& fault : scenario.faults) faults.push_back(fault_entry(fault, "waiting", 0, {}, kNever));
-    assemble(scenario, {}, std::move(flows), {}, faults, blank_managers_summary(), {},
-             std::vector<AppResult>(scenario.apps.size()));
+    if (scenario.expectations.empty()) return;
+    Readings blank;
+    blank.uplinks = UplinkMeter().read(scenario.graph, nullptr, {});
+    blank.managers = blank_managers_summary();
+    for (const FlowSpec& flow : scenario.flows)
+        blank.flows[flow.name] = flow_entry(0, 0, nullptr, Flow::Status::running);
+    for (const CollectiveSpec& each : scenario.collectives) blank.collectives[each.name] = blank_collective_entry(each);
+    for (const FaultSpec& fault : scenario.faults) blank.faults.push_back(fault_entry(fault, "waiting", 0, {}, kNever));
+    assemble(scenario, std::move(blank), std::vector<AppResult>(scenario.apps.size()));
 }
 
 bool passes(const json::object& result) {
@@ -135,6 +181,10 @@ bool passes(const json::object& result) {
         const json::array& items = result.at(list).as_array();
         return std::any_of(items.begin(), items.end(), [&](const json::value& item) { return item.at(key) == value; });
     };
+    for (const auto& entry : result.at("collectives").as_object()) {
+        if (const json::value& wrong = entry.value().at("wrong"); !wrong.is_null() && number_of(wrong) != 0)
+            return false;
+    }
     return !any("expectations", "holds", false) && !any("apps", "failed", true);
 }
 

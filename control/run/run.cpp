@@ -1,13 +1,10 @@
 // Barriers, and the ways in which a run ends.
 #include "control/run/run.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "control/insight/design_checks.h"
 #include "control/topology/input_error.h"
-#include "control/topology/quantity.h"
 
 namespace fabemu {
 namespace {
@@ -32,11 +29,9 @@ Run::Run(const Scenario& scenario, BufferPool& buffers, const Options& options)
     : scenario_(scenario),
       options_(options),
       fabric_(scenario, buffers),
+      traffic_(scenario, fabric_),
       faults_(fabric_, scenario.seed),
-      lookout_(fabric_.state(), scenario.warmup, [this](const QueuePair& qp) {
-          const auto found = flow_of_.find(&qp);
-          return found != flow_of_.end() ? found->second->spec().name : "";
-      }) {
+      lookout_(fabric_.state(), scenario.warmup, [this](const QueuePair& qp) { return traffic_.name_of(qp); }) {
     for (const CaptureSpec& capture : scenario.captures) {
         std::error_code ignored;
         if (std::filesystem::is_fifo(options.capture_folder / capture.file, ignored)) {
@@ -55,11 +50,7 @@ Run::Run(const Scenario& scenario, BufferPool& buffers, const Options& options)
 void Run::begin() {
     has_begun_ = true;
     zero_ = last_barrier_ = now();
-    for (const FlowSpec& spec : scenario_.flows) {
-        flows_.emplace_back(spec, fabric_.adapter(spec.from), fabric_.adapter(spec.to),
-                            fabric_.path_mtu(spec.from, spec.to), zero_);
-        flow_of_[&flows_.back().sender()] = &flows_.back();
-    }
+    traffic_.begin(zero_);
     for (const FaultSpec& fault : scenario_.faults) faults_.add(fault, zero_);
     at_barrier();
 }
@@ -105,7 +96,8 @@ void Run::at_barrier() {
     const bool moved = std::exchange(first_event_, kNever) != kNever;
     if (!delivered_at_warmup_ && now() == zero_ + scenario_.warmup) {
         delivered_at_warmup_.emplace();
-        for (const Flow& flow : flows_) delivered_at_warmup_->push_back(flow.delivered());
+        for (const Flow& flow : flows()) delivered_at_warmup_->push_back(flow.delivered());
+        uplinks_.start(fabric_);
     }
 
     lookout_.look(now() - zero_, fabric_.engine().packets().in_use() != 0, moved);
@@ -114,6 +106,7 @@ void Run::at_barrier() {
         last_fault_ = now();
     }
     fabric_.route_groups();
+    traffic_.at_barrier();
 
     if (!options_.ends) return;
     const bool has_apps = !scenario_.apps.empty();
@@ -122,21 +115,10 @@ void Run::at_barrier() {
     ended_ = traffic_ended_ || (scenario_.duration ? now() >= zero_ + *scenario_.duration : stuck);
 }
 
-bool Run::traffic_has_ended() {
-    while (finished_flows_ < flows_.size() && flows_[finished_flows_].status() != Flow::Status::running)
-        ++finished_flows_;
-    if (finished_flows_ != flows_.size()) return false;
-    // What a failed flow has left behind may be stuck for good, and only datagrams are still worth waiting for.
-    const bool failed = std::any_of(flows_.begin(), flows_.end(),
-                                    [](const Flow& flow) { return flow.status() == Flow::Status::failed; });
-    return fabric_.engine().packets().in_use() == 0 || (failed && !awaits_datagrams());
-}
-
-bool Run::awaits_datagrams() const {
-    return std::any_of(flows_.begin(), flows_.end(), [](const Flow& flow) {
-        return flow.spec().transport == wire::Service::ud && flow.spec().size &&
-               flow.delivered() < flow.spec().size->count;
-    });
+// What has failed may have left packets that are stuck for good, and only datagrams are still worth waiting for.
+bool Run::traffic_has_ended() const {
+    return traffic_.has_finished() &&
+           (fabric_.engine().packets().in_use() == 0 || (traffic_.has_failed() && !traffic_.awaits_datagrams()));
 }
 
 // Pauses and the polls of standby managers are repeated for ever, so a stopped fabric may still have events.
@@ -155,22 +137,23 @@ bool Run::nothing_can_move() const {
 }
 
 bool Run::sized_flows_finished() const {
-    const bool endless = std::any_of(flows_.begin(), flows_.end(), [](const Flow& flow) { return !flow.spec().size; });
-    const bool sent = std::all_of(flows_.begin(), flows_.end(), [](const Flow& flow) {
-        return !flow.spec().size || flow.status() != Flow::Status::running;
-    });
-    return sent && (endless || !awaits_datagrams() || fabric_.engine().packets().in_use() == 0 || nothing_can_move());
+    if (!traffic_.has_finished(true)) return false;
+    return !traffic_.has_finished() || !traffic_.awaits_datagrams() || fabric_.engine().packets().in_use() == 0 ||
+           nothing_can_move();
 }
 
 Time Run::horizon() const {
-    if (!traffic_ended_) return now();
-    Time last = zero_;
-    for (const Flow& flow : flows_) last = std::max(last, flow.ended());
-    return last;
+    return traffic_ended_ ? traffic_.last_end() : now();
+}
+
+std::optional<double> Run::progress() const {
+    const std::optional<double> of_traffic = traffic_.progress();
+    if (!scenario_.duration) return of_traffic;
+    return std::max(of_traffic.value_or(0), in_microseconds(now() - zero_) / in_microseconds(*scenario_.duration));
 }
 
 double Run::gbps(size_t flow) const {
-    const Flow& measured = flows_[flow];
+    const Flow& measured = flows()[flow];
     const Time from = std::max(measured.started(), zero_ + scenario_.warmup);
     const Time to = measured.status() == Flow::Status::running ? now() : measured.ended();
     if (!delivered_at_warmup_ || to <= from) return 0;
@@ -184,14 +167,7 @@ std::vector<Finding> Run::findings() const {
     if (const SubnetManager* master = fabric_.manager()) {
         if (auto fallback = find_fallback(*master)) all.push_back(std::move(*fallback));
     }
-    for (const Flow& flow : flows_) {
-        if (flow.error() != IBV_WC_RETRY_EXC_ERR) continue;
-        const FlowSpec& spec = flow.spec();
-        all.push_back({Finding::Kind::retry_exceeded,
-                       fmt::format("flow {} gave up at {}, after {} retries without an acknowledgement", spec.name,
-                                   format_time(flow.completed() - zero_), spec.retries),
-                       {scenario_.graph[spec.from].name, scenario_.graph[spec.to].name}});
-    }
+    traffic_.append_findings(all);
     return all;
 }
 

@@ -4,7 +4,8 @@
 
 #include "control/insight/lookout.h"
 #include "control/run/faults.h"
-#include "control/workload/flow.h"
+#include "control/run/traffic.h"
+#include "control/run/uplink_meter.h"
 #include "dataplane/io/link_recorder.h"
 #include "dataplane/io/paced_loop.h"
 #include "dataplane/io/pcap_writer.h"
@@ -39,7 +40,7 @@ public:
     /// can never move again.
     [[nodiscard]] bool ended() const { return ended_; }
 
-    /// Whether every flow that has a size has been delivered or has failed.
+    /// Whether every collective, and every flow that has a size, has been delivered or has failed.
     [[nodiscard]] bool sized_flows_finished() const;
 
     /// What went wrong with a capture, now or earlier; empty if nothing did.
@@ -49,7 +50,9 @@ public:
     [[nodiscard]] const Options& options() const { return options_; }
     Fabric& fabric() { return fabric_; }
     [[nodiscard]] const Fabric& fabric() const { return fabric_; }
-    [[nodiscard]] const std::deque<Flow>& flows() const { return flows_; }
+    [[nodiscard]] const std::deque<Flow>& flows() const { return traffic_.flows(); }
+    [[nodiscard]] const Traffic& traffic() const { return traffic_; }
+    [[nodiscard]] const UplinkMeter& uplinks() const { return uplinks_; }
     Faults& faults() { return faults_; }
     [[nodiscard]] const Faults& faults() const { return faults_; }
     [[nodiscard]] std::vector<Finding> findings() const;
@@ -58,6 +61,9 @@ public:
 
     /// The fabric time that results are taken at: now, or when the last flow ended if that ended the run.
     [[nodiscard]] Time horizon() const;
+
+    /// From 0 to 1. Empty if neither the traffic nor the run has an end.
+    [[nodiscard]] std::optional<double> progress() const;
 
     /// The rate of a flow's payload, from the later of its start and the warmup.
     [[nodiscard]] double gbps(size_t flow) const;
@@ -71,16 +77,15 @@ private:
 
     [[nodiscard]] Time next_barrier() const;
     void at_barrier();
-    bool traffic_has_ended();
-    [[nodiscard]] bool awaits_datagrams() const;
+    [[nodiscard]] bool traffic_has_ended() const;
     [[nodiscard]] bool nothing_can_move() const;
 
     const Scenario& scenario_;
     Options options_;
     Fabric fabric_;
     std::deque<Capture> captures_;
-    std::deque<Flow> flows_;
-    std::unordered_map<const QueuePair*, const Flow*> flow_of_;
+    Traffic traffic_;
+    UplinkMeter uplinks_;
     Faults faults_;
     Lookout lookout_;
     Time zero_{};
@@ -88,7 +93,6 @@ private:
     Time last_fault_{};
     Time first_event_ = kNever;  // since the last barrier
     std::optional<std::vector<uint64_t>> delivered_at_warmup_;
-    size_t finished_flows_ = 0;  // so many at the front are known to have finished
     bool ended_ = false;
     bool traffic_ended_ = false;
     bool has_begun_ = false;

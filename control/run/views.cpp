@@ -208,7 +208,7 @@ json::object view_path(const Fabric& fabric, const std::string& from, const std:
     const NodeIndex target = graph.node_named(to);
     json::value qpn;
     const wire::Headers headers = headers_between(fabric, source, target, qpn);
-    const PortNumber first = graph[source].is_switch ? fabric.switch_at(source).way_of(headers) : 1;
+    const PortNumber first = graph[source].is_switch ? fabric.switch_at(source).way_of(headers, 0) : 1;
     std::vector<const Port*> path;
     if (source != target && first != 0 && first != kNoPort) path = trace(fabric.port({source, first}), headers);
     json::array nodes{json::value(graph[source].name)};

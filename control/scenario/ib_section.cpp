@@ -8,7 +8,6 @@ namespace {
 constexpr uint8_t kDefaultHoqLife = 18;  // the first code of at least a second
 
 void read_routing(const Setting& routing, SubnetPolicy& policy) {
-    if (lower_case(routing.text()) == "dragonfly") refuse_unsupported(routing, "dragonfly routing");
     policy.routing =
         static_cast<RoutingEngine>(routing.choice({kRoutingEngineNames.begin(), kRoutingEngineNames.end()}));
 }
@@ -90,16 +89,28 @@ void read_congestion(const Setting& section, IbSettings& ib) {
     if (const Setting* timer = section.find("timer")) ib.table.timer = read_positive_time(*timer);
 }
 
+void read_reduction(const Setting& ib, ReductionSettings& reduction) {
+    if (const Setting* on = ib.find("sharp")) reduction.on = on->flag();
+    if (const Setting* trees = ib.find("sharp_trees")) reduction.trees = static_cast<uint32_t>(trees->integer(1, 4096));
+    const Setting* buffer = ib.find("sharp_buffer");
+    if (buffer == nullptr) return;
+    reduction.buffer = buffer->parse(parse_size);
+    if (reduction.buffer.count > 1U << 30 || reduction.window(kMaxMtu) == 0)
+        buffer->fail(fmt::format("must be from {}, two packets for each of {} trees, to 1GiB",
+                                 format_size(uint64_t{2} * kMaxMtu * reduction.trees), reduction.trees));
+}
+
 }  // namespace
 
 void read_ib(const Setting& ib, Scenario& scenario) {
-    ib.allow_keys({"sm", "routing", "adaptive", "vls", "vl_buffer", "hoq_lifetime", "cc", "congestion", "sl_to_vl",
-                   "arbitration", "managers", "poll_interval", "polls_missed", "lmc", "partitions",
-                   "switch_enforcement"});
+    ib.allow_keys({"sm",           "routing",      "adaptive",    "vls",
+                   "vl_buffer",    "hoq_lifetime", "cc",          "congestion",
+                   "sl_to_vl",     "arbitration",  "managers",    "poll_interval",
+                   "polls_missed", "lmc",          "partitions",  "switch_enforcement",
+                   "out_of_order", "sharp",        "sharp_trees", "sharp_buffer"});
     if (const Setting* vls = ib.find("vls")) scenario.ib.buffers.vls = static_cast<uint8_t>(vls->integer(1, kDataVls));
     if (const Setting* buffer = ib.find("vl_buffer")) scenario.ib.buffers.each = read_buffer(*buffer, scenario.graph);
-    if (const Setting* on = ib.find("adaptive"); on != nullptr && on->flag())
-        refuse_unsupported(*on, "adaptive routing");
+    read_reduction(ib, scenario.ib.reduction);
     if (const Setting* cc = ib.find("cc")) scenario.ib.congestion_control = cc->flag();
     if (const Setting* congestion = ib.find("congestion")) read_congestion(*congestion, scenario.ib);
 
@@ -109,14 +120,17 @@ void read_ib(const Setting& ib, Scenario& scenario) {
     if (const Setting* lifetime = ib.find("hoq_lifetime")) policy.hoq_life = read_hoq_life(*lifetime);
     if (const Setting* table = ib.find("sl_to_vl")) read_sl_to_vl(*table, policy);
     if (const Setting* arbitration = ib.find("arbitration")) read_arbitration(*arbitration, policy);
+    if (const Setting* on = ib.find("adaptive")) policy.adaptive = on->flag();
+    const Setting* out_of_order = ib.find("out_of_order");
+    scenario.ib.out_of_order = out_of_order != nullptr ? out_of_order->flag() : policy.adaptive;
     read_subnet(ib, scenario);
 
     if (scenario.mode != Mode::ib) return;
     if (!scenario.ib.congestion_control) warn_of_no_effect(ib, {"congestion"}, "with ib.cc: off", scenario);
     if (!scenario.has_manager()) {
         warn_of_no_effect(ib,
-                          {"routing", "hoq_lifetime", "sl_to_vl", "arbitration", "managers", "poll_interval",
-                           "polls_missed", "lmc", "partitions", "switch_enforcement"},
+                          {"routing", "adaptive", "hoq_lifetime", "sl_to_vl", "arbitration", "managers",
+                           "poll_interval", "polls_missed", "lmc", "partitions", "switch_enforcement"},
                           "with ib.sm: none", scenario);
     }
 }

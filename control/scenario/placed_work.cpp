@@ -19,6 +19,14 @@ void check_placed_work(const Scenario& scenario) {
                 "flow {}: {} and {} are in different parts, and a built-in flow needs both its ends in one", flow.name,
                 graph[flow.from].name, graph[flow.to].name);
     }
+    for (const CollectiveSpec& collective : scenario.collectives) {
+        for (const NodeIndex rank : collective.ranks) {
+            if (placement.role(rank) != Role::emulated ||
+                (!placement.parts.empty() && placement.part_of[rank] != placement.part_of[collective.ranks[0]]))
+                throw InputError("collective {}: its ranks must be emulated hosts in one part, and {} is not",
+                                 collective.name, graph[rank].name);
+        }
+    }
     for (const AppSpec& app : scenario.apps) {
         if (const NodeIndex node = graph.hosts()[app.host].adapters.front(); placement.role(node) == Role::outside)
             throw InputError("{}: {}", app.origin, placement.whereabouts(graph, node));
@@ -34,6 +42,7 @@ Scenario own_share(Scenario scenario, uint32_t part) {
     const Placement& placement = scenario.placement;
     const Graph& graph = scenario.graph;
     std::erase_if(scenario.flows, [&](const FlowSpec& flow) { return !placement.is_here(flow.from); });
+    std::erase_if(scenario.collectives, [&](const CollectiveSpec& each) { return !placement.is_here(each.ranks[0]); });
     std::erase_if(scenario.apps,
                   [&](const AppSpec& app) { return !placement.is_here(graph.hosts()[app.host].adapters.front()); });
     std::erase_if(scenario.captures, [&](const CaptureSpec& capture) {

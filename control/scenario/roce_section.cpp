@@ -151,24 +151,49 @@ void read_dcqcn(const Setting& section, DcqcnSettings& dcqcn) {
 }
 
 void read_routing(const Setting& roce, RoceSettings& settings) {
-    if (const Setting* balance = roce.find("balance");
-        balance != nullptr && balance->choice({"ecmp", "ecmp-qp", "pinned", "flowlet", "spray", "cells"}) != 0) {
-        refuse_unsupported(*balance, "any balancing but ecmp");
-    }
     read(roce, "routing", settings.routing, [](const Setting& s) {
         return s.choice({"minhop", "updn"}) == 0 ? RoutingEngine::minhop : RoutingEngine::updn;
     });
     read(roce, "reconvergence", settings.reconvergence, [](const Setting& s) { return s.parse(parse_time); });
 }
 
+void read_balance(const Setting& roce, Scenario& scenario) {
+    RoceSettings& settings = scenario.roce;
+    BalanceSettings& balance = settings.switches.balance;
+    read(roce, "balance", balance.kind, [](const Setting& s) {
+        return static_cast<Balance>(s.choice({kBalanceNames.begin(), kBalanceNames.end()}));
+    });
+    read(roce, "flowlet_gap", balance.flowlet_gap, read_positive_time);
+    read(roce, "cell_size", balance.cell_size, [](const Setting& s) {
+        if (size(s).count < 128 || size(s).count > 8192) s.fail("must be from 128B to 8KiB");
+        return static_cast<uint16_t>(size(s).count);
+    });
+    read(roce, "source_port", settings.adapters.fixes_source_port, [](const Setting& s) {
+        return s.choice({"qp", "fixed"}) == 1;
+    });
+    read(roce, "out_of_order", settings.out_of_order, [](const Setting& s) { return s.flag(); });
+    if (scenario.mode != Mode::roce) return;
+    if (settings.out_of_order && settings.adapters.goes_back_to_0)
+        roce.require("out_of_order").fail("an adapter with go-back-0 cannot do that");
+    if (balance.kind == Balance::cells && !scenario.placement.parts.empty())
+        roce.require("balance").fail("cells cannot cross real ports, so the switches must be in one process");
+    if (balance.kind != Balance::flowlet)
+        warn_of_no_effect(roce, {"flowlet_gap"}, "unless roce.balance is flowlet", scenario);
+    if (balance.kind != Balance::cells)
+        warn_of_no_effect(roce, {"cell_size"}, "unless roce.balance is cells", scenario);
+    if (balance.kind == Balance::cells)
+        warn_of_no_effect(roce, {"ecn", "dcqcn"}, "in a scheduled fabric, which marks nothing", scenario);
+}
+
 }  // namespace
 
 void read_roce(const Setting& roce, Scenario& scenario) {
-    roce.allow_keys({"pfc",      "pfc_watchdog",  "pfc_restore", "nic_watchdog", "cc",         "balance",
-                     "routing",  "reconvergence", "gid_table",   "vlan",         "trust",      "dscp",
-                     "lossless", "strict",        "weights",     "pause_quanta", "buffer",     "xoff",
-                     "xon",      "alpha",         "lossy_alpha", "headroom",     "nic_buffer", "ecn",
-                     "no_ecn",   "dcqcn",         "retransmit",  "ip_priority"});
+    roce.allow_keys({"pfc",         "pfc_watchdog",  "pfc_restore", "nic_watchdog", "cc",          "balance",
+                     "routing",     "reconvergence", "gid_table",   "vlan",         "trust",       "dscp",
+                     "lossless",    "strict",        "weights",     "pause_quanta", "buffer",      "xoff",
+                     "xon",         "alpha",         "lossy_alpha", "headroom",     "nic_buffer",  "ecn",
+                     "no_ecn",      "dcqcn",         "retransmit",  "ip_priority",  "flowlet_gap", "cell_size",
+                     "source_port", "out_of_order"});
     RoceSettings& settings = scenario.roce;
     read_priorities(roce, settings);
     read_ip_priority(roce, scenario);
@@ -183,6 +208,7 @@ void read_roce(const Setting& roce, Scenario& scenario) {
     });
     read(roce, "cc", settings.dcqcn, [](const Setting& s) { return s.choice({"dcqcn", "on", "off", "false"}) < 2; });
     read(roce, "no_ecn", settings.without_ecn, [&](const Setting& s) { return read_adapters(s, scenario.graph); });
+    read_balance(roce, scenario);
     if (const Setting* ecn = roce.find("ecn")) read_ecn(*ecn, settings.switches.ecn);
     if (const Setting* dcqcn = roce.find("dcqcn")) read_dcqcn(*dcqcn, settings.adapters.dcqcn);
 

@@ -121,7 +121,7 @@ Scenario load_scenario(const std::string& spec, const std::vector<Override>& ove
     const Setting& root = document.root;
     root.allow_keys({"version",  "mode",   "seed",    "clock", "topology", "link",     "switch",
                      "ib",       "roce",   "traffic", "apps",  "faults",   "captures", "warmup",
-                     "duration", "expect", "parts",   "ports", "outside",  "guests"});
+                     "duration", "expect", "parts",   "ports", "outside",  "guests",   "nvlink"});
     refuse_what_is_unsupported(root);
 
     const Setting absent;
@@ -138,6 +138,7 @@ Scenario load_scenario(const std::string& spec, const std::vector<Override>& ove
     if (scenario.mode == Mode::ib) check_fits_subnet(section("topology"), scenario.graph);
     read_placement(placement, deployment, scenario);
     read_switch(section("switch"), scenario);
+    if (const Setting* nvlink = placement.find("nvlink")) read_nvlink(*nvlink, scenario);
     read_ib(section("ib"), scenario);
     read_roce(section("roce"), scenario);
     warn_of_other_mode(root, overrides, file_has_both, scenario);

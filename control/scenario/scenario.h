@@ -7,7 +7,7 @@
 #include "control/scenario/fault_spec.h"
 #include "control/scenario/placement.h"
 #include "control/sm/subnet_policy.h"
-#include "control/workload/flow_spec.h"
+#include "control/workload/collective_spec.h"
 #include "dataplane/adapter/control_table.h"
 #include "dataplane/adapter/roce_adapter.h"
 #include "dataplane/switch/ib_switch.h"
@@ -38,6 +38,8 @@ struct IbSettings {
     bool congestion_control = false;
     FecnMarking marking;
     ControlTableSettings table;
+    bool out_of_order = false;
+    ReductionSettings reduction;
 };
 
 struct RoceSettings {
@@ -47,6 +49,7 @@ struct RoceSettings {
     RoutingEngine routing = RoutingEngine::minhop;
     Time reconvergence = 1ms;
     bool dcqcn = true;
+    bool out_of_order = false;
     std::vector<NodeIndex> without_ecn;
 };
 
@@ -82,10 +85,12 @@ struct Scenario {
     Graph graph;
     Placement placement;
     Time switch_latency = 200ns;
+    std::optional<NvlinkSpec> nvlink{std::in_place};
     IbSettings ib;
     RoceSettings roce;
 
     std::vector<FlowSpec> flows;
+    std::vector<CollectiveSpec> collectives;
     std::vector<FaultSpec> faults;
     std::vector<AppSpec> apps;
     std::vector<CaptureSpec> captures;

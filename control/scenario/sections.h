@@ -16,9 +16,9 @@ struct Document {
 Document open_spec(const std::string& spec, const std::filesystem::path& base, const std::filesystem::path& shipped);
 
 /// A topology file can have these for the scenarios that use it.
-constexpr std::array<const char*, 4> kPlacementKeys{"parts", "ports", "outside", "guests"};
+constexpr std::array<const char*, 5> kInheritedKeys{"parts", "ports", "outside", "guests", "nvlink"};
 
-/// `topology` and `link`. Adds the outermost of each placement key to `placement`.
+/// `topology` and `link`. Adds the outermost of each inherited key to `placement`.
 Graph read_topology(const Document& document, const std::filesystem::path& shipped, Setting& placement,
                     std::vector<std::string>& warnings);
 
@@ -31,6 +31,13 @@ void read_ib(const Setting& ib, Scenario& scenario);
 void read_subnet(const Setting& ib, Scenario& scenario);
 void read_roce(const Setting& roce, Scenario& scenario);
 void read_traffic(const Setting& traffic, Scenario& scenario);
+void read_nvlink(const Setting& section, Scenario& scenario);
+
+/// `place` is the entry's in `traffic`.
+void read_collective(const Setting& entry, Scenario& scenario, uint32_t place);
+
+/// The keys of an entry that say when it starts, and how its queue pairs are set up.
+FlowSpec read_transport(const Setting& entry, Scenario& scenario);
 void read_faults(const Setting& faults, Scenario& scenario);
 
 /// For each of `keys` that the section has, unless that is "off". `why` goes on from "has no effect".

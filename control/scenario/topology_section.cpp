@@ -79,7 +79,7 @@ Graph read_listed(const Setting& topology, const LinkSpec& defaults) {
 /// `outer` has the `link` sections of the files that led here, which count for more than this file's own.
 Graph read_nested(const Document& document, const fs::path& shipped, std::vector<const Setting*> outer, unsigned depth,
                   Setting& placement, std::vector<std::string>& warnings) {
-    for (const char* key : kPlacementKeys) {
+    for (const char* key : kInheritedKeys) {
         if (document.root.find(key) != nullptr && placement.find(key) == nullptr)
             placement.children.push_back(*document.root.find(key));
     }

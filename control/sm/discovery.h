@@ -1,6 +1,8 @@
 // Finds out what the subnet looks like, from nothing but the answers to directed-route SMPs.
 #pragma once
 
+#include <algorithm>
+
 #include "control/sm/smp_window.h"
 #include "control/topology/graph.h"
 
@@ -19,6 +21,13 @@ struct Subnet {
 
         [[nodiscard]] bool is_switch() const {
             return wire::get(node_info, wire::node_info::kType) == wire::node_info::kSwitch;
+        }
+
+        /// Of a switch without an active port, which may have lost its power, and its tables with it.
+        [[nodiscard]] bool has_restarted() const {
+            return std::none_of(port_info.begin() + 1, port_info.end(), [](const wire::smp::Data& info) {
+                return wire::get<PortState>(info, wire::port_info::kState) == PortState::active;
+            });
         }
 
         /// The port that has the LID.

@@ -93,7 +93,7 @@ void PortSetup::configure(NodeIndex node, bool all) {
     if (any) {
         write(node, UMAD_SM_ATTR_SLVL_TABLE,
               found.is_switch ? wire::sl_to_vl::kAllInputs | wire::sl_to_vl::kAllOutputs : 0,
-              sl_to_vl_block(policy_.sl_to_vl));
+              sl_to_vl_block(policy_.first_lanes(map_.routes.lanes)));
     }
 }
 

@@ -2,6 +2,7 @@
 #include "control/sm/route_controller.h"
 
 #include "control/routing/multipath.h"
+#include "control/topology/tiers.h"
 
 namespace fabemu {
 
@@ -22,7 +23,17 @@ void program_routes(const Graph& graph, RoutingEngine engine, const std::vector<
             }
         }
     }
-    for (size_t at = 0; at < switches.size(); ++at) switches[at]->set_routes(std::move(tables[at]));
+    const Tiers tiers(graph);
+    for (SwitchId at = 0; at < live.size(); ++at) {
+        const NodeIndex node = graph.switches()[at];
+        ports.clear();
+        for (PortNumber port = 1; port <= graph[node].port_count(); ++port) {
+            if (graph[node].peers[port] && tiers.of(graph[node].peers[port]->node) > tiers.of(node))
+                ports.push_back(port);
+        }
+        switches[at]->set_uplinks(ports);
+        switches[at]->set_routes(std::move(tables[at]));
+    }
 }
 
 }  // namespace fabemu

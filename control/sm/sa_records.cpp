@@ -121,7 +121,7 @@ void list_pkeys(const Subject& of, Selection& to) {
 }
 
 void list_lanes(const Subject& of, Selection& to) {
-    const Data lanes = sl_to_vl_block(of.sources.policy.sl_to_vl);
+    const Data lanes = sl_to_vl_block(of.sources.policy.first_lanes(of.sources.map.routes.lanes));
     of.for_each_port([&](PortNumber /*port*/, uint64_t output) {
         for (uint64_t input = 0; input <= (of.node.is_switch ? of.node.port_count() : 0U); ++input)
             to.offer(of.lid, input << 40 | output << 32, 8, ByteView(lanes).first(kServiceLevels / 2));

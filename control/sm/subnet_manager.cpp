@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "control/sm/adaptive_tables.h"
 #include "control/sm/port_setup.h"
 #include "control/sm/subnet_administrator.h"
 #include "control/topology/input_error.h"
@@ -23,6 +24,7 @@ struct SubnetManager::Mastery {
     explicit Mastery(SubnetManager& manager)
         : ports(manager.subnet_, manager.policy_, manager.window_),
           unicast(manager.subnet_, manager.policy_, manager.window_),
+          adaptive(manager.subnet_, manager.window_),
           groups(manager.subnet_, manager.policy_),
           multicast(manager.subnet_, groups, manager.window_),
           administrator(manager.adapter_,
@@ -31,6 +33,7 @@ struct SubnetManager::Mastery {
 
     PortSetup ports;
     UnicastTables unicast;
+    AdaptiveTables adaptive;
     MulticastGroups groups;
     MulticastTables multicast;
     SubnetAdministrator administrator;
@@ -214,7 +217,9 @@ bool SubnetManager::plan() {
         window_.failures().emplace_back(error.what());
         return false;
     }
+    const uint8_t lanes = subnet_.routes.lanes;
     mastery_->unicast.plan();
+    mastery_->writes_all = mastery_->writes_all || subnet_.routes.lanes != lanes;
     return true;
 }
 
@@ -260,6 +265,7 @@ void SubnetManager::end_sweep() {
 void SubnetManager::visit(NodeIndex node) {
     switch (phase_) {
         case Phase::configure:
+            if (subnet_.graph[node].is_switch) mastery_->adaptive.write(node, mastery_->writes_all);
             mastery_->ports.configure(node, mastery_->writes_all);
             if (subnet_.graph[node].is_switch) mastery_->unicast.write(node);
             break;

@@ -13,11 +13,21 @@ struct SubnetPolicy {
     VlArbitration arbitration;
     uint8_t hoq_life = kHoqLifeOff;
     uint8_t lmc = 0;
+    bool adaptive = false;
     std::vector<Partition> partitions = one_partition();  ///< the default one first
     bool checks_inbound = false;                          ///< P_Keys, at the switch ports that face hosts
     bool checks_outbound = false;
     Time poll_interval = 50ms;  ///< of a standby
     unsigned polls_missed = 3;
+
+    [[nodiscard]] RoutingOptions routing_options() const { return {lmc, vls, adaptive}; }
+
+    /// For routes on which a packet may use so many VLs in a row: each SL starts at the first of such a run.
+    [[nodiscard]] SlToVl first_lanes(uint8_t lanes) const {
+        SlToVl first = sl_to_vl;
+        for (Vl& vl : first) vl = vl < vls ? static_cast<Vl>(vl % (vls / lanes) * lanes) : vl;
+        return first;
+    }
 
     /// SL n on VL n mod `vls`, and a packet from each VL in turn.
     static SubnetPolicy with_lanes(uint8_t vls) {

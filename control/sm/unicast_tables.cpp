@@ -14,13 +14,6 @@ size_t whole_blocks(size_t lids) {
     return (lids + kLidsInBlock - 1) / kLidsInBlock * kLidsInBlock;
 }
 
-/// Then it may have lost its power, and its table with it.
-bool has_restarted(const Subnet::Contact& contact) {
-    return std::none_of(contact.port_info.begin() + 1, contact.port_info.end(), [](const wire::smp::Data& info) {
-        return wire::get<PortState>(info, wire::port_info::kState) == PortState::active;
-    });
-}
-
 }  // namespace
 
 void UnicastTables::on_switch(Guid guid, const DirectedPath& path, ByteView switch_info) {
@@ -64,10 +57,10 @@ Precedent UnicastTables::precedent() {
 void UnicastTables::route_by(const Precedent* precedent) {
     misfit_.clear();
     try {
-        map_.routes = route(map_.graph, policy_.routing, policy_.lmc, precedent);
+        map_.routes = route(map_.graph, policy_.routing, policy_.routing_options(), precedent);
     } catch (const InputError& error) {
         misfit_ = error.what();
-        map_.routes = route(map_.graph, RoutingEngine::updn, policy_.lmc, precedent);
+        map_.routes = route(map_.graph, RoutingEngine::updn, policy_.routing_options(), precedent);
     }
 }
 
@@ -77,7 +70,7 @@ void UnicastTables::plan() {
     bool inherits = false;
     for (const NodeIndex node : graph.switches()) {
         Tables& tables = switches_[graph[node].guid];
-        if (has_restarted(map_.contacts[node])) tables.held.clear();
+        if (map_.contacts[node].has_restarted()) tables.held.clear();
         inherits = inherits || !tables.held.empty();
     }
     std::vector<Cable> now = cables();

@@ -8,6 +8,8 @@
 #include <set>
 #include <utility>
 
+#include "control/topology/tiers.h"
+
 namespace fabemu {
 namespace {
 
@@ -51,21 +53,6 @@ std::string port_of(const Graph& graph, Endpoint end) {
     const GraphNode& node = graph[end.node];
     return node.is_switch ? fmt::format("[{}]", end.port)
                           : fmt::format("[{}]({:x}) ", hardware_of(graph, end.node).port, raw(node.guid));
-}
-
-/// The fewest switches between each one and a host.
-std::vector<size_t> tiers_of(const Graph& graph) {
-    std::vector<size_t> tiers(graph.size(), SIZE_MAX);
-    std::vector<NodeIndex> reached = graph.adapters();
-    for (const NodeIndex adapter : reached) tiers[adapter] = 0;
-    for (size_t next = 0; next < reached.size(); ++next) {
-        for (const auto& peer : graph[reached[next]].peers) {
-            if (!peer || tiers[peer->node] != SIZE_MAX) continue;
-            tiers[peer->node] = tiers[reached[next]] + 1;
-            reached.push_back(peer->node);
-        }
-    }
-    return tiers;
 }
 
 }  // namespace
@@ -137,12 +124,12 @@ std::string to_ibnetdiscover(const Graph& graph) {
 
 // A switch lists what is below it. Of two in one tier, the later counts as above.
 std::string to_slurm(const Graph& graph) {
-    const std::vector<size_t> tiers = tiers_of(graph);
+    const Tiers tiers(graph);
     std::string text;
     for (const NodeIndex node : graph.switches()) {
         std::set<NodeIndex> below;
         for (const auto& peer : graph[node].peers) {
-            if (peer && std::pair(tiers[peer->node], peer->node) < std::pair(tiers[node], node))
+            if (peer && std::pair(tiers.of(peer->node), peer->node) < std::pair(tiers.of(node), node))
                 below.insert(peer->node);
         }
         std::vector<std::string> hosts;
@@ -161,13 +148,12 @@ std::string to_slurm(const Graph& graph) {
 }
 
 std::string to_dot(const Graph& graph) {
-    const std::vector<size_t> tiers = tiers_of(graph);
+    const Tiers tiers(graph);
     std::string text = "graph fabric {\n  rankdir=BT;\n";
     for (const NodeIndex node : graph.switches()) text += fmt::format("  \"{}\" [shape=box];\n", graph[node].name);
     for (const Host& host : graph.hosts()) text += fmt::format("  \"{}\";\n", host.name);
     for (const Link& link : graph.links()) {
-        const auto [low, high] =
-            tiers[link.a.node] <= tiers[link.b.node] ? std::pair(link.a, link.b) : std::pair(link.b, link.a);
+        const auto [low, high] = tiers.upwards(link);
         text += fmt::format("  \"{}\" -- \"{}\" [tooltip=\"port {} to port {}, {}\"];\n", owner_name(graph, low.node),
                             owner_name(graph, high.node), low.port, high.port, rate_text(link.spec.speed));
     }

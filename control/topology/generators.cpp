@@ -1,4 +1,4 @@
-// Star, ring, leaf-spine and fat tree.
+// Star, ring, leaf-spine, fat tree and dragonfly, and every generator's parameters.
 #include "control/topology/generators.h"
 
 #include <fmt/format.h>
@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "control/topology/cluster.h"
 #include "control/topology/input_error.h"
 #include "control/topology/quantity.h"
 
@@ -32,6 +33,7 @@ public:
     }
 
     void cable(NodeIndex a, NodeIndex b) { graph_.cable(a, b, link_); }
+    void cluster(const ClusterShape& shape) { graph_ = build_cluster(shape, link_); }
     Graph finish() {
         graph_.set_has_port_numbers(true);
         return std::move(graph_);
@@ -81,10 +83,34 @@ void fat_tree(Builder& build, const Arguments& arguments) {
     }
 }
 
+// A group's global cable n leads to the group that is n + 1 further on.
+void dragonfly(Builder& build, const Arguments& arguments) {
+    const size_t size = arguments[1];
+    const size_t each = arguments[2];
+    const size_t groups = size * each + 1;
+    if (const size_t nodes = groups * size * (arguments[0] + 1); nodes > Graph::kMaxNodes)
+        throw InputError("that is {} switches and adapters, and a fabric can have at most {}", nodes, Graph::kMaxNodes);
+    const auto switches = build.switches("s", groups * size);
+    build.hosts(switches, arguments[0]);
+    for (size_t at = 0; at < switches.size(); ++at) {
+        for (size_t other = at + 1; other % size != 0; ++other) build.cable(switches[at], switches[other]);
+    }
+    for (size_t group = 0; group < groups; ++group) {
+        for (size_t cable = 0; group + cable + 1 < groups; ++cable)
+            build.cable(switches[group * size + cable / each],
+                        switches[(group + cable + 1) * size + (groups - 2 - cable) / each]);
+    }
+}
+
+void rail(Builder& build, const Arguments& a) {
+    build.cluster({a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8]});
+}
+
 struct Parameter {
     std::string name;
     uint32_t least;
     uint32_t most;
+    bool is_optional = false;
 };
 
 struct Generator {
@@ -99,6 +125,18 @@ std::vector<Generator> generators() {
         {"ring", {{"switches", 2, 10'000}}, ring},
         {"leaf-spine", {{"leaves", 1, kMaxPorts}, {"spines", 1, kMaxPorts}, {"hosts", 1, kMaxPorts}}, leaf_spine},
         {"fat-tree", {{"k", 2, kMaxPorts}}, fat_tree},
+        {"dragonfly", {{"p", 1, kMaxPorts}, {"a", 1, kMaxPorts}, {"h", 1, kMaxPorts}}, dragonfly},
+        {"rail",
+         {{"servers", 1, Graph::kMaxNodes},
+          {"rails", 1, kMostServerPorts},
+          {"radix", 4, kMaxPorts},
+          {"ports", 1, kMostServerPorts, true},
+          {"down", 1, kMaxPorts, true},
+          {"up", 1, kMaxPorts, true},
+          {"spine-up", 1, kMaxPorts, true},
+          {"pod", 1, Graph::kMaxNodes, true},
+          {"speedup", 1, kMostSpeedup, true}},
+         rail},
     };
 }
 
@@ -124,7 +162,10 @@ Arguments parse_arguments(const Generator& generator, std::string_view text) {
             throw InputError("{}: {}", key, error.what());
         }
     }
-    if (const auto missing = std::find(arguments.begin(), arguments.end(), 0); missing != arguments.end()) {
+    names.resize(std::count_if(generator.parameters.begin(), generator.parameters.end(),
+                               [](const Parameter& each) { return !each.is_optional; }));
+    const auto required_end = arguments.begin() + std::ssize(names);
+    if (const auto missing = std::find(arguments.begin(), required_end, 0); missing != required_end) {
         throw InputError("{} is missing; write {}:{}=N", names[missing - arguments.begin()], generator.name,
                          fmt::join(names, "=N,"));
     }
@@ -154,8 +195,6 @@ Graph generate(std::string_view text, const LinkSpec& link) {
             generator.build(builder, parse_arguments(generator, text.substr(std::min(name.size() + 1, text.size()))));
             return builder.finish();
         }
-        if (name == "dragonfly" || name == "rail")
-            throw InputError("this version of fabemu does not support this generator");
         throw InputError("unknown generator '{}'; {}", name, suggest(name, generator_names()));
     } catch (const InputError& error) {
         throw InputError("{}: {}", text, error.what());

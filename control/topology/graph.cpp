@@ -122,6 +122,12 @@ const LinkSpec& Graph::link_at(Endpoint end) const {
         ->spec;
 }
 
+uint32_t Graph::least_mtu() const {
+    uint32_t mtu = kMaxMtu;
+    for (const Link& link : links_) mtu = std::min(mtu, link.spec.mtu);
+    return mtu;
+}
+
 NodeIndex Graph::lookup(const std::string& name, const std::vector<NodeIndex>& among, const char* kind) const {
     if (const auto found = by_name_.find(name); found != by_name_.end()) return found->second;
     std::vector<std::string> names;

@@ -110,6 +110,9 @@ public:
     [[nodiscard]] Endpoint far_end(Endpoint near) const { return nodes_[near.node].peers[near.port].value(); }
     [[nodiscard]] const LinkSpec& link_at(Endpoint end) const;
 
+    /// Of any link.
+    [[nodiscard]] uint32_t least_mtu() const;
+
     // These throw InputError, with a suggestion. A host's name stands for its first adapter.
     [[nodiscard]] NodeIndex node_named(const std::string& name) const;
     [[nodiscard]] NodeIndex adapter_named(const std::string& name) const;

@@ -1,14 +1,13 @@
 // A running flow: two queue pairs like any application's, whose messages have lengths but no bytes.
 #pragma once
 
-#include "control/workload/flow_spec.h"
-#include "dataplane/adapter/adapter.h"
+#include "control/workload/built_in_end.h"
 
 namespace fabemu {
 
 class Flow {
 public:
-    enum class Status : uint8_t { running, done, failed };
+    using Status = WorkStatus;
 
     /// `zero` is the fabric time that the spec's start counts from. The adapters must outlive the flow.
     Flow(FlowSpec spec, Adapter& from, Adapter& to, uint32_t path_mtu, Time zero);
@@ -26,32 +25,19 @@ public:
     [[nodiscard]] Time ended() const { return std::max(completed_, target_.qp().last_received()); }
 
 private:
-    /// One end, with a region that holds any message.
-    class End final : public QueuePairOwner {
+    class End final : public BuiltInEnd {
     public:
-        End(Flow& flow, Adapter& adapter, bool sends);
-        End(const End&) = delete;
-        End& operator=(const End&) = delete;
-        ~End() override;
-
-        void connect(const End& other, uint32_t path_mtu);
-        [[nodiscard]] QueuePair& qp() const { return *qp_; }
-        [[nodiscard]] uint32_t key() const { return key_; }
-        [[nodiscard]] ibv_ah_attr address() const;
+        End(Flow& flow, Adapter& adapter, bool sends)
+            : BuiltInEnd(adapter, flow.spec_, flow.spec_.transport), flow_(flow), sends_(sends) {}
 
     private:
         std::optional<SendRequest> take_send() override;
         std::optional<ReceiveRequest> take_receive() override;
         void complete_send(const Completion& completion, bool visible) override;
         void complete_receive(const Completion& /*completion*/) override {}
-        void report(ibv_event_type /*event*/) override {}  // the sender learns of it by a NAK
 
         Flow& flow_;
-        Adapter& adapter_;
         bool sends_;
-        ProtectionDomain domain_;
-        QueuePair* qp_;
-        uint32_t key_ = 0;
     };
 
     std::optional<SendRequest> next_message();

@@ -2,8 +2,15 @@
 #pragma once
 
 #include "control/topology/graph.h"
+#include "dataplane/engine/random.h"
 
 namespace fabemu {
+
+enum class WorkStatus : uint8_t { running, done, failed };
+
+constexpr std::string_view name_of(WorkStatus status) {
+    return status == WorkStatus::running ? "running" : status == WorkStatus::done ? "done" : "failed";
+}
 
 struct FlowSpec {
     std::string name;
@@ -35,6 +42,18 @@ struct Pair {
 
 /// Each of at least two members sends to one other and receives from one other, at random.
 std::vector<Pair> permutation(const std::vector<NodeIndex>& members, uint64_t seed, uint32_t stream);
+
+/// Each member sends to the one that is so many places further on, going round.
+std::vector<Pair> shift(const std::vector<NodeIndex>& members, size_t by);
+
+struct FlowArrival {
+    NodeIndex to;
+    Time start;
+};
+
+/// The flows that one member starts within `length`, whatever becomes of the earlier ones, each to any other.
+std::vector<FlowArrival> poisson_arrivals(const std::vector<NodeIndex>& members, size_t sender, double mean_gap_us,
+                                          Time length, Random& random);
 
 /// Every member but the target sends to the target.
 std::vector<Pair> incast(const std::vector<NodeIndex>& members, NodeIndex target);

@@ -29,7 +29,8 @@ std::vector<NamedCounter> TransportCounters::named() const {
             {"rp_cnp_handled", rp_cnp_handled},
             {"rp_cnp_ignored", rp_cnp_ignored},
             {"retransmits", retransmits},
-            {"rx_delayed_packets", rx_delayed_packets}};
+            {"rx_delayed_packets", rx_delayed_packets},
+            {"rx_reordered", rx_reordered}};
 }
 
 Adapter::Adapter(Engine& engine, NodeIdentity identity, bool goes_back_to_0)

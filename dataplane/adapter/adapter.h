@@ -29,6 +29,7 @@ struct TransportCounters {
     uint64_t rp_cnp_ignored = 0;
     uint64_t retransmits = 0;
     uint64_t rx_delayed_packets = 0;  ///< that had to wait in the receive buffer
+    uint64_t rx_reordered = 0;        ///< that came early, and were kept
 
     [[nodiscard]] std::vector<NamedCounter> named() const;
 };
@@ -138,6 +139,10 @@ public:
     /// Whether a message that loses a packet starts again from its first.
     [[nodiscard]] bool goes_back_to_0() const { return goes_back_to_0_; }
 
+    /// Whether requests that overtake others are kept, and not taken for a sign of loss.
+    [[nodiscard]] bool places_out_of_order() const { return places_out_of_order_; }
+    void set_places_out_of_order(bool does) { places_out_of_order_ = does; }
+
     /// Gives the sender a turn, if it has something to send and is not waiting for one already.
     void schedule(Sender& sender);
     static void unschedule(Sender& sender);
@@ -245,6 +250,7 @@ private:
     VlMask busy_lanes_ = 0;  // with a sender waiting
     VlMask prepared_lanes_ = 0;
     bool goes_back_to_0_;
+    bool places_out_of_order_ = false;
     bool stack_full_ = false;
     HostStack* stack_ = nullptr;
     size_t adopted_count_ = 0;

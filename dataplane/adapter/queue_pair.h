@@ -16,7 +16,7 @@ namespace fabemu {
 
 class Adapter;
 
-enum class QpTimer : uint8_t { pace, acknowledgement, receiver_not_ready };
+enum class QpTimer : uint8_t { pace, acknowledgement, receiver_not_ready, gap };
 
 class QueuePair {
 public:

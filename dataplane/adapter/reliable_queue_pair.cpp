@@ -28,6 +28,7 @@ std::optional<Drop> ReliableQueuePair::receive(Packet& packet) {
 void ReliableQueuePair::on_timer(QpTimer timer) {
     QueuePair::on_timer(timer);
     completer_.on_timer(timer);
+    if (timer == QpTimer::gap) responder_.on_gap_timer();
     schedule_sends();
     adapter().schedule(responses_);
 }

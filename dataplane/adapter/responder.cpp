@@ -23,10 +23,35 @@ void Responder::receive(Packet& request) {
     // Half of the number space lies ahead of the expected PSN, and half behind.
     const uint64_t ahead = (request.headers.bth.psn - expected_) & wire::kPsnMask;
     if (ahead > wire::kPsnMask / 2) return on_duplicate(request, expected_ + ahead - wire::kPsnMask - 1);
-    if (ahead != 0) return on_gap();
+    if (ahead != 0) {
+        const bool keeps = qp_.adapter().places_out_of_order() && ahead <= EarlyArrivals::kWindow;
+        return keeps ? keep_early(expected_ + ahead, request) : on_gap();
+    }
+    take_next(request);
+    while (early_ && !nak_sent_) {
+        const PacketPtr next = early_->take(expected_, qp_.adapter().now());
+        if (!next) break;
+        take_next(*next);
+    }
+}
 
+void Responder::take_next(Packet& request) {
     nak_sent_ = false;
     if (const Verdict verdict = process(request); verdict != Verdict::ok) refuse(verdict);
+}
+
+void Responder::keep_early(uint64_t psn, Packet& request) {
+    Adapter& adapter = qp_.adapter();
+    if (!early_) {
+        const Time patience = adapter.port().time_to_send(kMaxMtu) * static_cast<int64_t>(EarlyArrivals::kWindow);
+        early_ = std::make_unique<EarlyArrivals>(qp_.make_timer(QpTimer::gap), patience);
+    }
+    ++adapter.counters().rx_reordered;
+    early_->keep(psn, adapter.engine().copy(request), adapter.now());
+}
+
+void Responder::on_gap_timer() {
+    if (early_ && early_->gap_is_loss()) on_gap();
 }
 
 Verdict Responder::process(Packet& request) {
@@ -155,6 +180,7 @@ void Responder::clear() {
     nak_sent_ = false;
     message_.clear();
     recent_atomics_.clear();
+    early_.reset();
 }
 
 }  // namespace fabemu

@@ -1,6 +1,7 @@
 // The receiving half of a reliable connection: carries out each request once, and says what to answer.
 #pragma once
 
+#include "dataplane/adapter/early_arrivals.h"
 #include "dataplane/adapter/inbound_message.h"
 #include "dataplane/adapter/response_queue.h"
 
@@ -12,10 +13,13 @@ public:
 
     void start() { expected_ = qp_.attributes().rq_psn + uint64_t{wire::kPsnMask} + 1; }
     void receive(Packet& request);
+    void on_gap_timer();
     void flush();
     void clear();
 
 private:
+    void keep_early(uint64_t psn, Packet& request);
+    void take_next(Packet& request);
     Verdict process(Packet& request);
     [[nodiscard]] bool can_answer_another() const {
         return responses_.unanswered() < qp_.attributes().max_dest_rd_atomic;
@@ -38,6 +42,7 @@ private:
     InboundMessage message_;
     uint64_t first_psn_ = 0;                // of that message
     std::vector<Response> recent_atomics_;  // an atomic that is repeated must not be carried out again
+    std::unique_ptr<EarlyArrivals> early_;
 };
 
 }  // namespace fabemu

@@ -129,7 +129,8 @@ void RoceAdapter::address(wire::Headers& headers, const ibv_ah_attr& to, Qpn sou
         static_cast<uint8_t>((to.grh.traffic_class & ~wire::kEcnMask) | (ecn_capable ? wire::kEcnCapable : 0));
     headers.network = own.network;
     headers.grh = {own.gid, gid_of(to), to.grh.flow_label, traffic_class, to.grh.hop_limit};
-    headers.ethernet.udp_source = entropy(to.grh.flow_label, source, headers.bth.destination);
+    headers.ethernet.udp_source =
+        entropy(settings_.fixes_source_port ? 1 : to.grh.flow_label, source, headers.bth.destination);
     if (settings_.vlan) {
         headers.ethernet.tagged = true;
         headers.ethernet.tag = static_cast<uint16_t>(to.sl % kPriorities << 13 | *settings_.vlan);

@@ -23,6 +23,7 @@ struct RoceAdapterSettings {
     std::optional<Bytes> buffer;   ///< what a priority holds before XOFF; by default it follows from the link's rate
     std::optional<Time> watchdog;  ///< stalled for this long, the adapter stops sending pauses
     bool goes_back_to_0 = false;
+    bool fixes_source_port = false;  ///< the same for every queue pair
     DcqcnSettings dcqcn;
 };
 

@@ -47,6 +47,7 @@ enum class Drop : uint8_t {
     outside_partition,
     wrong_mkey,
     no_agent,
+    cell_lost,
 };
 
 struct DropInfo {
@@ -56,7 +57,7 @@ struct DropInfo {
     std::string_view text;
 };
 
-inline constexpr std::array<DropInfo, 36> kDropReasons{{
+inline constexpr std::array<DropInfo, 37> kDropReasons{{
     {Drop::link_loss, "link-loss", "", "lost on the cable"},
     {Drop::port_not_active, "port-not-active", "PortXmitDiscards", "the port has not been activated"},
     {Drop::buffer_overrun, "buffer-overrun", "ExcessiveBufferOverrunErrors", "sent without credit to a full buffer"},
@@ -96,6 +97,7 @@ inline constexpr std::array<DropInfo, 36> kDropReasons{{
      "the switch port's host may not receive its P_Key"},
     {Drop::wrong_mkey, "wrong-mkey", "", "an SMP without the node's M_Key"},
     {Drop::no_agent, "no-agent", "", "a management datagram that nothing on the node was waiting for"},
+    {Drop::cell_lost, "cell-lost", "PortXmitDiscards", "one of its cells did not reach the far leaf"},
 }};
 
 constexpr const DropInfo& describe(Drop reason) {

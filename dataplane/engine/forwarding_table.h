@@ -18,6 +18,17 @@ struct ForwardingTable {
     Lid top = Lid::none;
     std::vector<PortSet> groups;  ///< from the first multicast LID, as far as it has been written
 
+    // Adaptive routing, as wire/adaptive.h has it.
+    struct Choice {
+        std::vector<PortNumber> shortest;
+        std::vector<PortNumber> detours;
+    };
+    std::vector<uint8_t> choice_of;  ///< by LID
+    std::vector<Choice> choices;
+    bool carries_lanes = false;
+    PortSet keeps_lane;
+    PortSet steps_lane;
+
     [[nodiscard]] PortNumber lookup(Lid lid) const {
         return lid <= top && raw(lid) < ports.size() ? ports[raw(lid)] : kNoPort;
     }

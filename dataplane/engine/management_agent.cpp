@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "dataplane/engine/smp_routing.h"
+#include "dataplane/wire/adaptive.h"
 
 namespace fabemu {
 
@@ -60,7 +61,9 @@ ManagementAgent::Status ManagementAgent::dispatch(uint16_t attribute, const Requ
         case UMAD_SM_ATTR_PORT_INFO: return port_info(request);
         case UMAD_SM_ATTR_GUID_INFO: return guid_info(request);
         case UMAD_SM_ATTR_PKEY_TABLE: return pkey_block(request);
-        case UMAD_SM_ATTR_LINEAR_FT: return forwarding_block(request);
+        case UMAD_SM_ATTR_LINEAR_FT: return block_by_lid(request, &ForwardingTable::ports, kNoPort);
+        case wire::adaptive::kGroupOfLid: return block_by_lid(request, &ForwardingTable::choice_of, 0);
+        case wire::adaptive::kMasks: return port_masks(request);
         case UMAD_SM_ATTR_MCAST_FT: return multicast_block(request);
         case UMAD_SM_ATTR_SLVL_TABLE: return sl_to_vl(request);
         case UMAD_SM_ATTR_VL_ARB_TABLE: return vl_arbitration(request);
@@ -148,17 +151,40 @@ ManagementAgent::Status ManagementAgent::pkey_block(const Request& request) {
     return kOk;
 }
 
-ManagementAgent::Status ManagementAgent::forwarding_block(const Request& request) {
+ManagementAgent::Status ManagementAgent::block_by_lid(const Request& request,
+                                                      std::vector<uint8_t> ForwardingTable::*table, uint8_t blank) {
     if (table_ == nullptr) return kUnsupported;
     const size_t first = request.modifier * request.data.size();
     if (first >= ForwardingTable::kCapacity) return kInvalid;
-    std::vector<PortNumber>& ports = table_->ports;
+    std::vector<PortNumber>& ports = table_->*table;
     if (request.is_set) {
-        ports.resize(std::max(ports.size(), first + request.data.size()), kNoPort);
+        ports.resize(std::max(ports.size(), first + request.data.size()), blank);
         std::copy(request.data.begin(), request.data.end(), &ports[first]);
     }
-    for (size_t i = 0; i < request.data.size(); ++i)
-        request.data[i] = first < ports.size() ? ports[first + i] : kNoPort;
+    for (size_t i = 0; i < request.data.size(); ++i) request.data[i] = first < ports.size() ? ports[first + i] : blank;
+    return kOk;
+}
+
+ManagementAgent::Status ManagementAgent::port_masks(const Request& request) {
+    namespace field = wire::adaptive;
+    if (table_ == nullptr) return kUnsupported;
+    if (request.modifier >= field::kGroups) return kInvalid;
+    table_->choices.resize(std::max<size_t>(table_->choices.size(), request.modifier + 1));
+    ForwardingTable::Choice& choice = table_->choices[request.modifier];
+    if (request.is_set) choice = {};
+    for (PortNumber port = 1; request.is_set && port <= node_.port_count(); ++port) {
+        if (get<bool>(request.data, field::first_mask(port))) choice.shortest.push_back(port);
+        if (get<bool>(request.data, field::second_mask(port))) choice.detours.push_back(port);
+    }
+    if (request.modifier == field::kLaneMasks) {
+        table_->carries_lanes = !choice.shortest.empty();
+        table_->keeps_lane = table_->steps_lane = {};
+        for (const PortNumber port : choice.shortest) table_->keeps_lane.set(port);
+        for (const PortNumber port : choice.detours) table_->steps_lane.set(port);
+    }
+    clear(request.data);
+    for (const PortNumber port : choice.shortest) set(request.data, field::first_mask(port), true);
+    for (const PortNumber port : choice.detours) set(request.data, field::second_mask(port), true);
     return kOk;
 }
 

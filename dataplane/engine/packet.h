@@ -13,6 +13,17 @@ namespace fabemu {
 
 class PacketPool;
 
+/// Between the leaves of a scheduled fabric. A frame's own descriptor travels as its last cell.
+struct Cell {
+    enum class Kind : uint8_t { none, part, last, request, grant };
+
+    Kind kind = Kind::none;
+    Vl priority = 0;
+    uint16_t whole_size = 0;
+    uint64_t start = 0;  ///< of the frame, in its stream
+    uint64_t count = 0;  ///< the bytes of the stream that are granted, or else wanted
+};
+
 // What a switch reads comes first, to share a cache line.
 struct Packet {
     Packet* next = nullptr;
@@ -30,6 +41,7 @@ struct Packet {
     // A packet from a port stays in the buffer that it came in.
     uint16_t payload_at = 0;
     uint16_t kept_size = 0;  ///< not 0 if the buffer starts with an Ethernet frame that can be sent on
+    Cell cell;
 
     /// Call once the headers are complete.
     void set_payload(uint32_t size, Buffer bytes = {}) {
@@ -50,6 +62,12 @@ struct Packet {
     [[nodiscard]] uint16_t blocks() const { return wire::blocks_of(frame_size); }
     [[nodiscard]] bool is_management() const { return headers.lrh.vl == kManagementVl; }
     [[nodiscard]] bool is_multicast() const { return headers.bth.destination == Qpn::multicast; }
+
+    /// Only a reliable connection's responder can put its packets in order again.
+    [[nodiscard]] bool may_be_reordered() const {
+        return headers.content == wire::Content::rdma && wire::service_of(headers.bth.opcode) == wire::Service::rc &&
+               !headers.info().is_response();
+    }
     [[nodiscard]] bool is_data() const { return !is_management() && !headers.info().is_acknowledgement(); }
 };
 
@@ -73,6 +91,7 @@ public:
         packet->ingress = 0;
         packet->corrupted = false;
         packet->share = 0;
+        packet->cell.kind = Cell::Kind::none;
         packet->pool = this;
         return PacketPtr(packet);
     }

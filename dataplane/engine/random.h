@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <random>
+#include <vector>
 
 namespace fabemu {
 
@@ -25,6 +26,11 @@ public:
     /// From 0, and below 1.
     double fraction() { return static_cast<double>(generator_() >> 11) * 0x1p-53; }
     bool chance(double probability) { return fraction() < probability; }
+
+    template <class Item>
+    void shuffle(std::vector<Item>& items) {
+        for (size_t i = items.size(); i > 1; --i) std::swap(items[i - 1], items[below(i)]);
+    }
 
 private:
     std::mt19937_64 generator_;

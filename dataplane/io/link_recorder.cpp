@@ -16,7 +16,22 @@ LinkRecorder::~LinkRecorder() {
     near_.peer()->remove_tap(*this);
 }
 
+// Cells have no public format, so they are shown as frames of the EtherType for local experiments.
+void LinkRecorder::record_cell(const Port& from, Time time, const Packet& packet) {
+    constexpr uint16_t kExperimental = 0x88B5;
+    std::vector<uint8_t> frame(std::max<size_t>(packet.frame_size, wire::kMinEthernetFrame - wire::kFcsSize));
+    std::ranges::copy(mac_of(*from.peer()), frame.begin());
+    std::ranges::copy(mac_of(from), frame.begin() + sizeof(Mac));
+    wire::set(frame, {96, 16}, kExperimental);
+    wire::set(frame, {112, 8}, packet.cell.kind);
+    wire::set(frame, {120, 8}, packet.cell.priority);
+    wire::set(frame, {128, 64}, packet.cell.start);
+    wire::set(frame, {192, 64}, packet.cell.count);
+    record(wire::ErfType::ethernet, from, time, frame);
+}
+
 void LinkRecorder::on_packet(const Port& from, Time time, const Packet& packet) {
+    if (packet.cell.kind != Cell::Kind::none) return record_cell(from, time, packet);
     const bool is_ethernet = packet.headers.network != wire::Network::infiniband;
     std::array<uint8_t, kBufferSize> room;
     const ByteSpan frame = emit_packet(packet, is_ethernet ? macs_on(from, packet.headers) : wire::MacPair{}, room);

@@ -23,6 +23,7 @@ private:
     void on_packet(const Port& from, Time time, const Packet& packet) override;
     void on_flow_control(const Port& from, Time time, const wire::FlowControl& packet) override;
     void on_pause(const Port& from, Time time, const wire::Pause& frame) override;
+    void record_cell(const Port& from, Time time, const Packet& packet);
     void record(wire::ErfType type, const Port& from, Time time, ByteView frame);
 
     Port& near_;

@@ -113,20 +113,86 @@ void IbSwitch::on_arrival(PortNumber input, PacketPtr packet) {
     forward(std::move(packet));
 }
 
+inline Vl IbSwitch::lane_for(const Packet& packet, PortNumber output) const {
+    const PortNumber input = packet.ingress;
+    if (table_.carries_lanes && table_.keeps_lane[input] && table_.keeps_lane[output]) [[unlikely]]
+        return static_cast<Vl>(packet.ingress_vl + (table_.steps_lane[input] ? 1 : 0));
+    return port(output).settings().lanes_from(input)[packet.headers.lrh.sl];
+}
+
+// What waits here, and what the credits say is on the cable or in the buffer beyond it.
+uint64_t IbSwitch::backlog(const Packet& packet, PortNumber output) const {
+    const IbPort& out = port(output);
+    const Vl vl = lane_for(packet, output);
+    if (out.refuses(packet, vl) || output == packet.ingress) return UINT64_MAX;
+    const uint32_t granted = std::min(out.buffer_blocks(), kMaxCredits);
+    const uint64_t beyond = uint64_t{granted - std::min(granted, out.credits(vl).available())} * wire::kBlockSize;
+    const uint64_t here = (queues_.waiting(output) & mask_of(vl)) != 0 ? queues_.bytes(output, vl) : 0;
+    return beyond + here + (out.sending() ? packet.frame_size : 0);
+}
+
+std::pair<PortNumber, uint64_t> IbSwitch::least_loaded(const Packet& packet, const std::vector<PortNumber>& outputs) {
+    std::pair<PortNumber, uint64_t> best{kNoPort, UINT64_MAX};
+    for (size_t step = 0; step < outputs.size() && best.second != 0; ++step) {
+        const PortNumber output = outputs[(turn_ + step) % outputs.size()];
+        if (const uint64_t bytes = backlog(packet, output); bytes < best.second) best = {output, bytes};
+    }
+    return best;
+}
+
+// A group that lacks the table's port is one that the manager has yet to rewrite. A detour is twice as long, so it must
+// be less than half as full, and only the first switch takes one.
+PortNumber IbSwitch::adapt(const Packet& packet, PortNumber usual) {
+    const size_t lid = raw(packet.headers.lrh.dlid);
+    const size_t group = lid < table_.choice_of.size() ? table_.choice_of[lid] : 0;
+    if (group == 0 || group >= table_.choices.size() || !packet.may_be_reordered()) return usual;
+    const ForwardingTable::Choice& choice = table_.choices[group];
+    if (!std::binary_search(choice.shortest.begin(), choice.shortest.end(), usual) ||
+        misroute_for(raw(packet.headers.lrh.dlid)) != nullptr)
+        return usual;
+    ++turn_;
+    const auto direct = least_loaded(packet, choice.shortest);
+    if (!choice.detours.empty() && !table_.keeps_lane[packet.ingress]) {
+        const auto detour = least_loaded(packet, choice.detours);
+        if (detour.first != kNoPort && direct.second > 2 * (detour.second + 2 * uint64_t{packet.frame_size}))
+            return detour.first;
+    }
+    return direct.first != kNoPort ? direct.first : usual;
+}
+
+ReductionEngine& IbSwitch::reduction() {
+    if (!reduction_)
+        reduction_ = std::make_unique<ReductionEngine>(engine(), [this](PacketPtr sum) { originate(std::move(sum)); });
+    return *reduction_;
+}
+
+void IbSwitch::originate(PacketPtr packet) {
+    packet->headers.lrh.slid = port(0).settings().lid;
+    const PortNumber output = lookup(packet->headers.lrh.dlid);
+    if (output == 0 || output > port_count()) {
+        const PortNumber counted_at = std::max<PortNumber>(packet->ingress, 1);
+        return discard(std::move(packet), counted_at, Drop::no_route);
+    }
+    const Vl vl = port(output).settings().lanes_from(0)[packet->headers.lrh.sl];
+    if (const auto reason = port(output).refuses(*packet, vl)) return discard(std::move(packet), output, *reason);
+    enqueue(output, vl, std::move(packet));
+}
+
 void IbSwitch::forward(PacketPtr packet) {
     if (packet->is_management()) return forward_management(std::move(packet));
 
     const PortNumber input = packet->ingress;
-    const PortNumber output = lookup(packet->headers.lrh.dlid);
+    PortNumber output = lookup(packet->headers.lrh.dlid);
     if (output > port_count()) {
         if (is_multicast(packet->headers.lrh.dlid)) return replicate(std::move(packet));
         return discard(std::move(packet), input, Drop::no_route);
     }
+    if (!table_.choice_of.empty()) output = adapt(*packet, output);
     if (output == input) return discard(std::move(packet), input, Drop::route_reflects);
     if (output == 0) return answer_at_port_0(std::move(packet));
 
     IbPort& out = port(output);
-    const Vl vl = out.settings().lanes_from(input)[packet->headers.lrh.sl];
+    const Vl vl = lane_for(*packet, output);
     if (const auto reason = out.refuses(*packet, vl)) return discard(std::move(packet), output, *reason);
 
     if (!waits_for_tail(packet, out)) enqueue(output, vl, std::move(packet));
@@ -150,7 +216,7 @@ void IbSwitch::replicate(PacketPtr packet) {
     });
 }
 
-[[gnu::always_inline]] inline void IbSwitch::enqueue(PortNumber output, Vl vl, PacketPtr packet) {
+inline void IbSwitch::enqueue(PortNumber output, Vl vl, PacketPtr packet) {
     const Occupancy held = Occupancy::of(*packet);
     if (queues_.waiting(output) == 0 && port(output).send_at_once(vl, packet)) {
         leaving_[output] = held;
@@ -184,6 +250,7 @@ void IbSwitch::forward_management(PacketPtr packet) {
 // The response keeps the request's room in the input buffer, so a requester that does not listen is held back.
 void IbSwitch::answer_at_port_0(PacketPtr packet) {
     if (const Time tail = packet->tail_arrival; tail > now()) return forward_later(std::move(packet), tail);
+    if (reduction_ && reduction_->take(*packet)) return release(Occupancy::of(*packet));
     wire::Headers& headers = packet->headers;
     const PortNumber input = packet->ingress;
     const PkeyTable& pkeys = port(0).settings().pkeys;
@@ -201,11 +268,7 @@ void IbSwitch::answer_at_port_0(PacketPtr packet) {
     headers.bth.destination = std::exchange(headers.deth.source, Qpn::general_services);
     headers.bth.pkey = pkeys.key_to(headers.bth.pkey);
     headers.bth.fecn = false;
-    const PortNumber output = lookup(headers.lrh.dlid);
-    if (output == 0 || output > port_count()) return discard(std::move(packet), input, Drop::no_route);
-    const Vl vl = port(output).settings().lanes_from(0)[headers.lrh.sl];
-    if (const auto reason = port(output).refuses(*packet, vl)) return discard(std::move(packet), output, *reason);
-    enqueue(output, vl, std::move(packet));
+    originate(std::move(packet));
 }
 
 void IbSwitch::discard(PacketPtr packet, PortNumber counted_at, Drop reason) {
@@ -214,7 +277,7 @@ void IbSwitch::discard(PacketPtr packet, PortNumber counted_at, Drop reason) {
 }
 
 void IbSwitch::release(Occupancy held) {
-    if (held.blocks == 0 || !frees_room(held.share)) return;
+    if (held.input == 0 || !frees_room(held.share)) return;
     port(held.input).release(held.vl, held.blocks);
     serve(held.input);
 }

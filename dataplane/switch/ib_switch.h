@@ -9,6 +9,7 @@
 #include "dataplane/engine/trap_sender.h"
 #include "dataplane/flow/ib_port.h"
 #include "dataplane/switch/output_queues.h"
+#include "dataplane/switch/reduction_engine.h"
 #include "dataplane/switch/switch.h"
 
 namespace fabemu {
@@ -27,6 +28,7 @@ public:
     IbSwitch(Engine& engine, NodeIdentity identity, PortNumber ports, Time latency, const LaneBuffers& buffers);
 
     void enable_marking(const FecnMarking& settings, const Random& random);
+    ReductionEngine& reduction();
 
     [[nodiscard]] PortNumber port_count() const override { return static_cast<PortNumber>(ports_.size() - 1); }
     IbPort& port(PortNumber number) override { return *ports_[number]; }
@@ -37,7 +39,9 @@ public:
 
     [[nodiscard]] const ForwardingTable& table() const { return table_; }
     [[nodiscard]] std::vector<PortNumber> ways_to(uint32_t destination) const override;
-    [[nodiscard]] PortNumber way_of(const wire::Headers& headers) const override { return lookup(headers.lrh.dlid); }
+    [[nodiscard]] PortNumber way_of(const wire::Headers& headers, PortNumber /*input*/) const override {
+        return lookup(headers.lrh.dlid);
+    }
     [[nodiscard]] VlMask waiting(PortNumber output) const override { return queues_.waiting(output); }
     [[nodiscard]] const Packet& head(PortNumber output, Vl lane) const override { return queues_.head(output, lane); }
     void for_each_waiting(PortNumber output, Vl lane, const Visitor& visit) const override {
@@ -65,10 +69,15 @@ private:
     class Lanes;
 
     [[nodiscard]] PortNumber lookup(Lid lid) const;
+    [[nodiscard]] Vl lane_for(const Packet& packet, PortNumber output) const;
+    [[nodiscard]] uint64_t backlog(const Packet& packet, PortNumber output) const;
+    std::pair<PortNumber, uint64_t> least_loaded(const Packet& packet, const std::vector<PortNumber>& outputs);
+    PortNumber adapt(const Packet& packet, PortNumber usual);
+    void originate(PacketPtr packet);
     void on_arrival(PortNumber input, PacketPtr packet);
     void forward(PacketPtr packet);
     void replicate(PacketPtr packet);
-    void enqueue(PortNumber output, Vl vl, PacketPtr packet);
+    [[gnu::always_inline]] inline void enqueue(PortNumber output, Vl vl, PacketPtr packet);
     void forward_management(PacketPtr packet);
     void answer_at_port_0(PacketPtr packet);
     void consider_marking(Packet& packet, PortNumber output, Vl vl);
@@ -85,6 +94,8 @@ private:
     ForwardingTable table_;
     OutputQueues queues_;
     std::unique_ptr<Marker> marker_;
+    std::unique_ptr<ReductionEngine> reduction_;
+    size_t turn_ = 0;  // among outputs that are equally loaded
     ManagementAgent agent_{*this, &table_};
     Timer lifetime_timer_{*this, kLifetime};
     TrapSender traps_{*this, kTrap};

@@ -6,14 +6,7 @@
 namespace fabemu {
 namespace {
 
-/// Two rounds of multiplying and folding, so that every bit of the input reaches the low bits.
-uint64_t mix(uint64_t value) {
-    for (int round = 0; round < 2; ++round) {
-        value *= 0x9E37'79B9'7F4A'7C15;
-        value ^= value >> 29;
-    }
-    return value;
-}
+constexpr uint32_t kCellTimer = 0;  // the others are the watchdogs, by port
 
 bool faces_host(const Port& port) {
     return !port.peer()->node().is_switch();
@@ -39,7 +32,7 @@ public:
     PacketPtr take(Vl priority) {
         PacketPtr packet = dequeue(output_, priority);
         output_.leaving = Occupancy::of(*packet);
-        if (output_.queues[priority].bytes > output_.kmin) owner_.consider_marking(*packet, output_);
+        if (output_.queues[priority].bytes > output_.kmin && !owner_.cells_) owner_.consider_marking(*packet, output_);
         return packet;
     }
 
@@ -54,7 +47,13 @@ RoceSwitch::RoceSwitch(Engine& engine, NodeIdentity identity, const Parts& parts
       station_(parts.station),
       buffer_(parts.settings.buffer),
       random_(random),
-      hash_salt_(random_.below(UINT64_MAX)) {
+      balancer_(*this, settings_.balance, random_, [this](PortNumber number) {
+          const Output& output = *outputs_[number];
+          return output.bytes + (output.port.sending() ? output.leaving.size : 0);
+      }) {
+    if (settings_.balance.kind == Balance::cells)
+        cells_ = std::make_unique<CellEdge>(*this, static_cast<CellEdge::Owner&>(*this), kCellTimer,
+                                            settings_.balance.cell_size);
     for (unsigned number = 0; number <= parts.ports; ++number) {
         outputs_.push_back(std::make_unique<Output>(*this, static_cast<PortNumber>(number), parts));
     }
@@ -65,24 +64,27 @@ void RoceSwitch::handle(const Event& event) {
     Output& output = *outputs_[number];
     switch (event.kind()) {
         case EventKind::arrival: on_arrival(number, PacketPtr(event.packet)); break;
-        case EventKind::forward:
-            return event.packet->egress == kNoPort ? replicate(PacketPtr(event.packet))
-                                                   : enqueue(PacketPtr(event.packet));
+        case EventKind::forward: return on_tail(PacketPtr(event.packet));
         case EventKind::flow_control:
             restore_quiet_queues(output);
             output.port.on_pause(event.pause);
             if (settings_.watchdog) run_watchdog(output);
             break;
         case EventKind::link_timer: output.port.on_pause_timer(); break;
-        case EventKind::transmit_end:
-            output.port.on_transmit_end();
-            release(std::exchange(output.leaving, {}));
-            break;
+        case EventKind::transmit_end: on_transmit_end(output); break;
         case EventKind::timer:
+            if (number == kCellTimer) return cells_->on_timer();
             if (output.watchdog.expired()) run_watchdog(output);
             break;
     }
     serve(number);
+}
+
+inline void RoceSwitch::on_transmit_end(Output& output) {
+    const Occupancy left = std::exchange(output.leaving, {});
+    output.port.on_transmit_end();
+    release(left);
+    if (cells_ && faces_host(output.port)) cells_->on_room(output.port.number(), left.priority);
 }
 
 void RoceSwitch::on_link_change(PortNumber number) {
@@ -120,24 +122,62 @@ std::vector<PortNumber> RoceSwitch::ways_to(uint32_t destination) const {
     return wrong->port == kNoPort ? std::vector<PortNumber>() : std::vector{wrong->port};
 }
 
-PortNumber RoceSwitch::way_of(const wire::Headers& headers) const {
-    const wire::Grh& ip = *headers.grh;
-    const Station destination = station_of(ip.destination);
+PortNumber RoceSwitch::way_of(const wire::Headers& headers, PortNumber input) const {
+    const std::vector<PortNumber> ports = ways_to(raw(station_of(headers.grh->destination)));
+    if (ports.size() <= 1) return ports.empty() ? kNoPort : ports.front();
+    return balancer_.usual_way(headers, input, ports);
+}
+
+inline PortNumber RoceSwitch::route(const Packet& packet) {
+    const Station destination = station_of(packet.headers.grh->destination);
     if (const Misroute* wrong = misroute_for(raw(destination))) return wrong->port;
     const std::vector<PortNumber>& ports = table_.lookup(destination);
     if (ports.size() <= 1) return ports.empty() ? kNoPort : ports.front();
+    return balancer_.choose(packet, ports);
+}
 
-    // Of the five-tuple, the protocol and the destination port are always the same.
-    const uint64_t hash = mix(mix(mix(hash_salt_ ^ gid_form::half(ip.source, 1)) ^ gid_form::half(ip.destination, 1)) ^
-                              headers.ethernet.udp_source);
-    const auto is_up = [this](PortNumber number) { return outputs_[number]->port.is_up(); };
-    const PortNumber chosen = ports[hash % ports.size()];
-    if (is_up(chosen)) return chosen;
+PortNumber RoceSwitch::port_of(const Gid& host) const {
+    const std::vector<PortNumber>& ports = table_.lookup(station_of(host));
+    return ports.size() == 1 && faces_host(outputs_[ports.front()]->port) ? ports.front() : kNoPort;
+}
 
-    // A switch knows of its own dead links long before routes converge, and spreads their flows over the rest.
-    std::vector<PortNumber> live;
-    std::copy_if(ports.begin(), ports.end(), std::back_inserter(live), is_up);
-    return live.empty() ? chosen : live[mix(hash) % live.size()];
+void RoceSwitch::send(PacketPtr packet) {
+    packet->egress = route(*packet);
+    if (packet->egress != kNoPort) return enqueue(std::move(packet));
+    port(std::max<PortNumber>(packet->ingress, 1)).count_drop(Drop::no_route);
+    release(Occupancy::of(*packet));
+}
+
+// At its leaf a cell takes no room in the shared buffer: the grants bound how many can come.
+void RoceSwitch::on_cell(PacketPtr cell) {
+    if (port_of(cell->headers.grh->destination) != kNoPort) {
+        cell->egress = 0;
+        const Time whole = cell->tail_arrival;
+        return forward_later(std::move(cell), whole);
+    }
+    cell->egress = route(*cell);
+    if (cell->egress == kNoPort) return port(cell->ingress).count_drop(Drop::no_route);
+    if (admit(*cell, cell->egress) && !waits_for_tail(cell, port(cell->egress))) enqueue(std::move(cell));
+}
+
+inline bool RoceSwitch::admit(const Packet& packet, PortNumber output) {
+    EthernetPort& in = port(packet.ingress);
+    const Vl priority = packet.ingress_vl;
+    const bool lossless = in.priorities().is_lossless(priority);
+    const bool fits = lossless ? buffer_.admit_lossless(in, priority, packet.frame_size)
+                               : buffer_.admit_lossy(in, priority, packet.frame_size,
+                                                     output != kNoPort ? blurred(queued(output, priority)) : 0);
+    if (!fits) in.count_discard(priority, lossless ? Drop::headroom_overflow : Drop::queue_full);
+    return fits;
+}
+
+void RoceSwitch::on_tail(PacketPtr packet) {
+    if (packet->egress == kNoPort) return replicate(std::move(packet));
+    if (packet->egress != 0) return enqueue(std::move(packet));
+    if (packet->cell.kind == Cell::Kind::none) return cells_->take_from_host(std::move(packet));
+    if (port_of(packet->headers.grh->destination) == kNoPort) return port(packet->ingress).count_drop(Drop::no_route);
+    packet->ingress = 0;
+    cells_->take_cell(std::move(packet));
 }
 
 // The hosts of one switch share a segment. What cannot be routed is bridged within that, and goes no further.
@@ -161,23 +201,21 @@ uint64_t RoceSwitch::blurred(uint64_t queued) {
 void RoceSwitch::on_arrival(PortNumber input, PacketPtr packet) {
     EthernetPort& in = port(input);
     if (!in.admit(*packet)) return;
+    if (cells_ && packet->cell.kind != Cell::Kind::none) return on_cell(std::move(packet));
     count_misroute(raw(station_of(packet->headers.grh->destination)));
-    const PortNumber number = way_of(packet->headers);
+    const PortNumber number = route(*packet);
     if (number == kNoPort && groups_.contains(packet->headers.grh->destination))
         return on_multicast_arrival(std::move(packet));
     if (const auto reason = check_hop(packet->headers, input, number)) return refuse(*packet, *reason);
 
-    const Vl priority = packet->ingress_vl;
-    Output& output = *outputs_[number];
-    if (in.priorities().is_lossless(priority)) {
-        if (!buffer_.admit_lossless(in, priority, packet->frame_size)) {
-            return in.count_discard(priority, Drop::headroom_overflow);
-        }
-    } else if (!buffer_.admit_lossy(in, priority, packet->frame_size, blurred(output.queues[priority].bytes))) {
-        return in.count_discard(priority, Drop::queue_full);
+    if (!admit(*packet, number)) return;
+    if (cells_ && packet->headers.content == wire::Content::rdma) {
+        packet->egress = 0;
+        const Time whole = packet->tail_arrival;
+        return forward_later(std::move(packet), whole);
     }
     packet->egress = number;
-    if (!waits_for_tail(packet, output.port)) enqueue(std::move(packet));
+    if (!waits_for_tail(packet, port(number))) enqueue(std::move(packet));
 }
 
 void RoceSwitch::refuse(const Packet& packet, Drop reason) {
@@ -198,7 +236,7 @@ void RoceSwitch::originate(PacketPtr packet, PortNumber cause) {
     EthernetPort& in = port(cause);
     const Vl priority = packet->ingress_vl = in.priorities().ordinary_ip;
     packet->ingress = cause;
-    packet->egress = way_of(packet->headers);
+    packet->egress = route(*packet);
     if (packet->egress == kNoPort) return;
     if (!buffer_.admit_lossy(in, priority, packet->frame_size, outputs_[packet->egress]->queues[priority].bytes))
         return in.count_discard(priority, Drop::queue_full);
@@ -215,13 +253,7 @@ void RoceSwitch::on_multicast_arrival(PacketPtr packet) {
         return in.count_drop(Drop::not_routable);
     }
 
-    const Vl priority = packet->ingress_vl;
-    if (in.priorities().is_lossless(priority)) {
-        if (!buffer_.admit_lossless(in, priority, packet->frame_size))
-            return in.count_discard(priority, Drop::headroom_overflow);
-    } else if (!buffer_.admit_lossy(in, priority, packet->frame_size, 0)) {
-        return in.count_discard(priority, Drop::queue_full);
-    }
+    if (!admit(*packet, kNoPort)) return;
     packet->egress = kNoPort;
     if (!waits_for_tail(packet, fastest_of(outputs))) replicate(std::move(packet));
 }
@@ -268,6 +300,7 @@ void RoceSwitch::enqueue(PacketPtr packet) {
     const bool first = queue.packets.empty();
     output.waiting |= mask_of(priority);
     queue.bytes += packet->frame_size;
+    output.bytes += packet->frame_size;
     queue.packets.push(*packet.release());
     if (first && settings_.watchdog) {
         queue.since = now();
@@ -280,6 +313,7 @@ PacketPtr RoceSwitch::dequeue(Output& output, Vl priority) {
     Queue& queue = output.queues[priority];
     PacketPtr packet(&queue.packets.pop());
     queue.bytes -= packet->frame_size;
+    output.bytes -= packet->frame_size;
     if (queue.packets.empty()) output.waiting ^= mask_of(priority);
     return packet;
 }
@@ -306,10 +340,11 @@ void RoceSwitch::flush(Output& output, Vl priority, Drop reason) {
         freed.push_back(Occupancy::of(*dequeue(output, priority)));
     }
     for (const Occupancy& held : freed) release(held);
+    if (cells_) cells_->on_room(output.port.number(), priority);
 }
 
 void RoceSwitch::release(Occupancy held) {
-    if (held.size == 0 || !frees_room(held.share)) return;
+    if (held.input == 0 || !frees_room(held.share)) return;
     buffer_.release(port(held.input), held.priority, held.size);
     serve(held.input);
 }

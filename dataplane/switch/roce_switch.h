@@ -8,7 +8,9 @@
 #include "dataplane/engine/intrusive_queue.h"
 #include "dataplane/engine/random.h"
 #include "dataplane/flow/shared_buffer.h"
+#include "dataplane/switch/cell_edge.h"
 #include "dataplane/switch/ecmp_table.h"
+#include "dataplane/switch/load_balancer.h"
 #include "dataplane/switch/switch.h"
 
 namespace fabemu {
@@ -33,9 +35,10 @@ struct RoceSwitchSettings {
     BufferSettings buffer;
     EcnMarking ecn;
     std::optional<PfcWatchdog> watchdog;
+    BalanceSettings balance;
 };
 
-class RoceSwitch final : public Switch {
+class RoceSwitch final : public Switch, private CellEdge::Owner {
 public:
     struct Parts {
         PortNumber ports;
@@ -55,11 +58,12 @@ public:
     void on_link_change(PortNumber number) override;
 
     void set_routes(EcmpTable table) { table_ = std::move(table); }
+    void set_uplinks(std::vector<PortNumber> uplinks) { balancer_.set_uplinks(std::move(uplinks)); }
     void set_group(const Gid& group, const PortSet& ports);
     void forget_routes() override;
 
     [[nodiscard]] std::vector<PortNumber> ways_to(uint32_t destination) const override;
-    [[nodiscard]] PortNumber way_of(const wire::Headers& headers) const override;
+    [[nodiscard]] PortNumber way_of(const wire::Headers& headers, PortNumber input) const override;
     [[nodiscard]] VlMask waiting(PortNumber output) const override { return outputs_[output]->waiting; }
     [[nodiscard]] const Packet& head(PortNumber output, Vl lane) const override {
         return outputs_[output]->queues[lane].packets.front();
@@ -94,6 +98,7 @@ private:
         VlMask waiting = 0;
         VlMask stormed = 0;
         bool in_use = false;
+        uint64_t bytes = 0;  // in all its queues
         Occupancy leaving;
         uint64_t kmin = 0;
         uint64_t kmax = 0;
@@ -103,6 +108,19 @@ private:
     };
     class Lanes;
 
+    [[nodiscard]] PortNumber port_of(const Gid& host) const override;
+    [[nodiscard]] uint64_t queued(PortNumber output, Vl priority) const override {
+        return outputs_[output]->queues[priority].bytes;
+    }
+    void send(PacketPtr packet) override;
+
+    PortNumber route(const Packet& packet);
+    bool admit(const Packet& packet, PortNumber output);
+    void on_cell(PacketPtr cell);
+
+    /// By the packet's `egress`: kNoPort for a group, and 0 for the cell edge.
+    void on_tail(PacketPtr packet);
+    void on_transmit_end(Output& output);
     void on_arrival(PortNumber input, PacketPtr packet);
     [[nodiscard]] std::optional<Drop> check_hop(wire::Headers& headers, PortNumber input, PortNumber output) const;
     void on_multicast_arrival(PacketPtr packet);
@@ -127,7 +145,8 @@ private:
     EcmpTable table_;
     std::map<Gid, PortSet> groups_;
     Random random_;
-    uint64_t hash_salt_;  // each switch has its own, or the tiers would all split flows the same way
+    LoadBalancer balancer_;
+    std::unique_ptr<CellEdge> cells_;
 };
 
 }  // namespace fabemu

@@ -36,7 +36,7 @@ public:
 
     /// The ports that lead to a LID or a station, and the one that a packet takes. That is kNoPort without a route.
     [[nodiscard]] virtual std::vector<PortNumber> ways_to(uint32_t destination) const = 0;
-    [[nodiscard]] virtual PortNumber way_of(const wire::Headers& headers) const = 0;
+    [[nodiscard]] virtual PortNumber way_of(const wire::Headers& headers, PortNumber input) const = 0;
 
     /// The lanes of an output that have a backlog. The other two need one of them.
     [[nodiscard]] virtual VlMask waiting(PortNumber output) const = 0;

@@ -9,7 +9,18 @@ import pytest
 from conftest import BUILD, PATIENCE, ROOT, until
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "emu_topologies").glob("*.yaml")))
+SHIPPED = sorted(path.stem for path in (ROOT / "emu_topologies").glob("*.yaml"))
+LARGE = [name for name in SHIPPED if re.search(r"-\d+k", name)]  # which the benchmarks run
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_each_large_scenario_is_sound(fabemu, name):
+    check = fabemu("check", name, "--json")
+    report = json.loads(check.stdout)
+    assert (check.stderr, report["findings"], report["deadlock_free"]) == ("", [], True)
+
+
+@pytest.mark.parametrize("name", [name for name in SHIPPED if name not in LARGE])
 def test_each_shipped_scenario_meets_its_expectations(fabemu, name):
     run = fabemu("run", name, "--json")
     expectations = json.loads(run.stdout)["expectations"]
@@ -29,7 +40,8 @@ def test_the_demo_runs_from_an_installation(fabemu):
 
 def test_a_result_has_its_keys_and_is_kept(fabemu):
     result = fabemu.json("run", "star:hosts=2", "--set", "traffic=[{from: h0, to: h1, size: 1MB}]", "--out", "a/b")
-    assert list(result) == ["version", "mode", "seed", "fabric_time_us", "flows", "rates", "collectives", "apps",
+    assert list(result) == ["version", "mode", "seed", "fabric_time_us", "flows", "rates", "fct", "collectives", "uplinks",
+                            "apps",
                             "totals", "drops", "faults", "managers", "findings", "expectations", "cost"]
     assert list(result["flows"]["h0-h1"]) == ["bytes", "gbps", "fct_us", "status"]
     assert list(result["totals"]) == ["packet_hops", "pause_frames", "ecn_marked", "cnps", "retransmits"]

@@ -74,7 +74,7 @@ def test_a_scenarios_capture_starts_at_power_on(fabemu):
     assert len(tshark(file, "infiniband_link.op == 1")) == 2 * 4
     states = tshark(file, "infiniband.portinfo.portstate && erf.flags.cap == 1", "infiniband.portinfo.portstate",
                     "infiniband.portinfo.lid")
-    assert [(int(state, 0), int(lid, 0)) for state, lid in states] == [(2, 0), (2, 2), (3, 2), (4, 2)]
+    assert [(int(state, 0), int(lid, 0)) for state, lid in states] == [(2, 0), (3, 2), (4, 2)]
     assert tshark(file, "infiniband.reth", "infiniband.reth.dmalen") == [["10000"]]
 
 

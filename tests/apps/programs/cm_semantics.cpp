@@ -243,6 +243,7 @@ TEST_F(RdmaCm, AProgramMayGiveItsOwnPath) {
                       0,
                       {0, found.dgid, found.sgid, found.dlid, found.slid, htobe32(found.hop_limit)}};
     own.path.mtu = IBV_MTU_512;
+    own.path.pkey = found.pkey;
     EXPECT_EQ(rdma_set_option(active, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, &own, sizeof own), 0);
     client.expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
     offer(rdma_connect, active);

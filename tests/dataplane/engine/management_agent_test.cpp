@@ -100,7 +100,7 @@ TEST(ManagementAgent, APortMustBeArmedBeforeItIsActive) {
     const auto move_to = [&](unsigned state) {
         uint8_t* info = probe.ask({1}, IB_ATTR_PORT_INFO, 2);
         mad_set_field(info, 0, IB_PORT_STATE_F, state);
- mad_set_field(info, 0, IB_PORT_PHYS_STATE_F, 0);
+        mad_set_field(info, 0, IB_PORT_PHYS_STATE_F, 0);
         return mad_get_field(probe.ask({1}, IB_ATTR_PORT_INFO, 2, info), 0, IB_PORT_STATE_F);
     };
     EXPECT_EQ(move_to(4), 2U);

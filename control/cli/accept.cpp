@@ -1,0 +1,102 @@
+// fabemu accept
+#include <fmt/core.h>
+
+#include "control/cli/interrupt.h"
+#include "control/cli/runner.h"
+#include "control/cli/spec_arguments.h"
+#include "control/run/acceptance.h"
+#include "control/scenario/setting.h"
+#include "control/topology/quantity.h"
+
+namespace fabemu::cli {
+namespace {
+
+using Verdict = AcceptanceItem::Verdict;
+
+constexpr std::array<std::string_view, 3> kVerdictNames{"pass", "fail", "skipped"};
+
+void print_line(const std::array<std::string_view, 5>& cells) {
+    const std::string line =
+        fmt::format("{:<9}{:<38}{:>13}{:>13}  {}", cells[0], cells[1], cells[2], cells[3], cells[4]);
+    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+    std::fflush(stdout);
+}
+
+void print_item(const AcceptanceItem& item) {
+    const auto figure = [&](std::optional<double> value) {
+        return value ? fmt::format("{:.{}f} {}", *value,
+                                   *value >= 1000 || item.unit == "links" || item.unit == "ports" ? 0
+                                   : *value >= 10                                                 ? 1
+                                                                                                  : 2,
+                                   item.unit)
+                     : "-";
+    };
+    print_line({item.verdict == Verdict::fail ? "FAIL" : kVerdictNames[raw(item.verdict)],
+                item.section + ": " + item.name, figure(item.measured), figure(item.expected), item.note});
+}
+
+json::object entry_for(const AcceptanceItem& item) {
+    const auto figure = [](std::optional<double> value) {
+        return value ? json::value(std::round(*value * 1e4) / 1e4) : nullptr;
+    };
+    return {{"section", item.section},
+            {"name", item.name},
+            {"verdict", kVerdictNames[raw(item.verdict)]},
+            {"measured", figure(item.measured)},
+            {"expected", figure(item.expected)},
+            {"unit", item.unit},
+            {"note", item.note}};
+}
+
+class Accept final : public Command {
+    void declare(Arguments& arguments) override {
+        spec_.declare(arguments);
+        arguments.optional("--size", "SIZE", size_, "Of each all-reduce; by default 64MiB");
+        arguments.json(json_);
+    }
+
+    int run() override {
+        const Scenario scenario = spec_.load();
+        if (scenario.placement.has_border())
+            throw InputError("{}: the acceptance list runs in virtual time, without ports or guests", scenario.name);
+        if (scenario.mode == Mode::ib && !scenario.has_manager())
+            throw InputError("{}: with ib.sm: none no port becomes active", scenario.name);
+        const Setting size{Setting::Kind::text, "--size", "", "", size_};
+        AcceptanceOptions options{size.parse(parse_size)};
+        if (options.size.count == 0 || options.size.count % sizeof(float) != 0)
+            size.fail("must be a number of floats, of 4 bytes each");
+
+        Interrupt interrupt;
+        json::array items;
+        size_t failed = 0;
+        options.drive = [&](Run& run) { return drive(run, interrupt, false); };
+        options.on_item = [&](const AcceptanceItem& item) {
+            if (!json_ && items.empty()) print_line({"VERDICT", "ITEM", "MEASURED", "EXPECTED", ""});
+            if (!json_) print_item(item);
+            items.push_back(entry_for(item));
+            failed += item.verdict == Verdict::fail ? 1 : 0;
+        };
+        const bool whole = run_acceptance(scenario, options);
+        if (json_) {
+            fmt::print("{}", pretty(json::object{{"accepted", whole && failed == 0}, {"items", std::move(items)}}));
+        } else if (whole) {
+            fmt::print(
+                "\n{} is {}.\n", scenario.name,
+                failed == 0 ? "accepted" : fmt::format("not accepted: {} of {} items failed", failed, items.size()));
+        }
+        if (!whole) fmt::print(stderr, "fabemu: interrupted; this is the list so far\n");
+        return !whole ? kInterrupted : failed == 0 ? 0 : kFailed;
+    }
+
+    SpecArguments spec_;
+    std::string size_ = "64MiB";
+    bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> accept_command() {
+    return std::make_unique<Accept>();
+}
+
+}  // namespace fabemu::cli

@@ -1,0 +1,11 @@
+// The collectives of a result, for people.
+#pragma once
+
+#include "control/insight/json.h"
+
+namespace fabemu::cli {
+
+/// A line for each that has one size, and for each sweep the table that nccl-tests prints.
+std::string collectives_text(const json::object& collectives);
+
+}  // namespace fabemu::cli

@@ -1,0 +1,185 @@
+// fabemu plan
+#include <fmt/format.h>
+
+#include "control/cli/command.h"
+#include "control/cli/runner.h"
+#include "control/cli/text.h"
+#include "control/planner/census.h"
+#include "control/planner/sizing.h"
+#include "control/scenario/setting.h"
+#include "control/topology/generators.h"
+#include "control/topology/quantity.h"
+
+namespace fabemu::cli {
+namespace {
+
+json::object census_entry(const Graph& graph) {
+    const Census census = take_census(graph);
+    json::array by_tier;
+    uint64_t between_switches = 0;
+    for (const TierCensus& tier : census.tiers) {
+        between_switches += tier.ports_up;
+        by_tier.push_back(
+            json::object{{"tier", tier_name(by_tier.size() + 1)},
+                         {"switches", tier.switches},
+                         {"ports_down", tier.ports_down},
+                         {"ports_up", tier.ports_up},
+                         {"ports_free", tier.ports_free},
+                         {"gbps_down", tier.gbps_down},
+                         {"gbps_up", tier.gbps_up},
+                         {"leaving_share", tier.leaving_share ? json::value(*tier.leaving_share) : nullptr},
+                         {"worst_switch", tier.leaving_share ? json::value(tier.worst_switch) : nullptr}});
+    }
+    return {{"servers", graph.hosts().size()},
+            {"ports", graph.adapters().size()},
+            {"pods", Tiers(graph).pods().size()},
+            {"tiers", census.tiers.size()},
+            {"switches", graph.switches().size()},
+            {"by_tier", std::move(by_tier)},
+            {"worst_path", {{"switches", 2 * census.tiers.size() - 1}, {"share", census.worst_share()}}},
+            {"cables",
+             {{"to_servers", graph.adapters().size()},
+              {"between_switches", between_switches},
+              {"all", graph.links().size()}}},
+            {"transceivers", 2 * graph.links().size()}};
+}
+
+std::string plan_text(const json::object& plan) {
+    Table table({"TIER", ">SWITCHES", ">PORTS DOWN", ">UP", ">FREE", ">Tb/s DOWN", ">UP", ">UP:DOWN",
+                 "WORST FOR TRAFFIC THAT LEAVES"});
+    for (const json::value& tier : plan.at("by_tier").as_array()) {
+        const double down = number_of(tier.at("gbps_down"));
+        const double up = number_of(tier.at("gbps_up"));
+        const json::value& share = tier.at("leaving_share");
+        table.add(
+            {cell(tier.at("tier")), cell(tier.at("switches")), cell(tier.at("ports_down")), cell(tier.at("ports_up")),
+             cell(tier.at("ports_free")), fmt::format("{:.1f}", down / 1e3), fmt::format("{:.1f}", up / 1e3),
+             up != 0 ? fmt::format("{:.2f}:1", up / down) : "-",
+             share.is_null() ? "-" : fmt::format("{:.2f}:1, at {}", number_of(share), cell(tier.at("worst_switch")))});
+    }
+    const json::value& cables = plan.at("cables");
+    std::vector<std::string> managers;
+    for (const json::value& host : plan.at("managers").as_array()) managers.push_back(cell(host));
+    return fmt::format(
+        "{} with {}, in {}: {}, {}.\n\n{}\nThe worst path has {}, and gives each port {:.0f}% of its rate if all use "
+        "such paths.\n"
+        "{} ({} to servers, {} between switches), with {} if all are optical.\nSubnet managers: {}.\nTopology: {}\n",
+        counted(plan.at("servers"), "server", "servers"), counted(plan.at("ports"), "port", "ports"),
+        counted(plan.at("pods"), "pod", "pods"), counted(plan.at("tiers"), "tier", "tiers"),
+        counted(plan.at("switches"), "switch", "switches"), table.text(),
+        counted(plan.at("worst_path").at("switches"), "switch", "switches"),
+        100 * number_of(plan.at("worst_path").at("share")), counted(cables.at("all"), "cable", "cables"),
+        cell(cables.at("to_servers")), cell(cables.at("between_switches")),
+        counted(plan.at("transceivers"), "transceiver", "transceivers"), fmt::join(managers, ", then "),
+        cell(plan.at("topology")));
+}
+
+Setting flag_value(const char* name, const std::string& value) {
+    return {Setting::Kind::text, name, "", "", value};
+}
+
+class Plan final : public Command {
+    void declare(Arguments& arguments) override {
+        arguments.optional("--servers", "N", servers_, "How many servers; the only option that is needed");
+        arguments.optional("--gpus", "N", gpus_, "GPUs a server; by default 8");
+        arguments.optional("--ports-per-gpu", "N", ports_per_gpu_, "By default 1");
+        arguments.optional("--radix", "N", radix_, "Ports of a switch; by default 64");
+        arguments.optional("--rails", "N", rails_, "By default one for each GPU");
+        arguments.optional("--pod-size", "N", pod_, "Servers a pod; by default as many as one tier less carries");
+        arguments.optional("--oversubscription", "A:B", ratio_,
+                           "Such as 2:1, or 0.5:1, which is the same; by default 1:1");
+        arguments.optional("--oversubscribe", "leaf|spine", thinned_,
+                           "Whose uplinks are fewer; by default the spines' if they have any");
+        arguments.optional("--rate", "RATE", rate_, "Of a server's ports; by default NDR");
+        arguments.optional("--speedup", "N", speedup_,
+                           "How many times as fast the links between switches are; by default 1");
+        arguments.optional("--managers", "HOST,...", managers_,
+                           "The master first; by default the first server and the last");
+        arguments.optional("--out", "FILE", out_, "Write the topology, as a scenario that runs");
+        arguments.optional("--rail-table", "FILE", rail_table_, "Write each port's rail, leaf and leaf port as CSV");
+        arguments.json(json_);
+    }
+
+    int run() override {
+        LinkSpec link;
+        link.speed = flag_value("--rate", rate_).parse(parse_link_speed);
+        const std::string generator = generator_for(size_cluster(needs()));
+        const Graph graph = generate(generator, link);
+        const std::vector<std::string> managers = managers_in(graph);
+        json::object plan = census_entry(graph);
+        plan["managers"] = json::array(managers.begin(), managers.end());
+        plan["topology"] = generator;
+        if (graph.size() > raw(Lid::last_unicast))
+            fmt::print(stderr,
+                       "fabemu: warning: that is more nodes than an InfiniBand subnet has LIDs, so the topology is for "
+                       "RoCE\n");
+        if (!out_.empty()) {
+            const std::string mode = graph.size() > raw(Lid::last_unicast)
+                                         ? "mode: roce"
+                                         : fmt::format("ib: {{managers: [{}]}}", fmt::join(managers, ", "));
+            write_file(out_, fmt::format("version: 1\ntopology: {}\nlink: {{rate: {}}}\n{}\n", generator, rate_, mode));
+        }
+        if (!rail_table_.empty()) write_file(rail_table_, rail_table(graph));
+        fmt::print("{}", json_ ? pretty(plan) : plan_text(plan));
+        return 0;
+    }
+
+    [[nodiscard]] ClusterNeeds needs() const {
+        if (servers_.empty()) throw InputError("--servers is missing (see 'fabemu plan --help')");
+        const auto count = [](const char* name, const std::string& value, uint64_t least, uint64_t most) {
+            return value.empty() ? 0 : static_cast<uint32_t>(flag_value(name, value).integer(least, most));
+        };
+        ClusterNeeds needs;
+        ClusterShape& shape = needs.shape;
+        shape.servers = count("--servers", servers_, 1, Graph::kMaxNodes);
+        shape.radix = count("--radix", radix_, 4, kMaxPorts);
+        shape.ports =
+            count("--gpus", gpus_, 1, kMostServerPorts) * count("--ports-per-gpu", ports_per_gpu_, 1, kMostServerPorts);
+        if (shape.ports > kMostServerPorts) throw InputError("a server can have at most {} ports", kMostServerPorts);
+        shape.rails = count("--rails", rails_.empty() ? gpus_ : rails_, 1, kMostServerPorts);
+        shape.pod = count("--pod-size", pod_, 1, Graph::kMaxNodes);
+        shape.speedup = count("--speedup", speedup_, 1, kMostSpeedup);
+        needs.oversubscription = flag_value("--oversubscription", ratio_).parse(parse_oversubscription);
+        if (!thinned_.empty()) needs.at_spines = flag_value("--oversubscribe", thinned_).choice({"leaf", "spine"}) == 1;
+        return needs;
+    }
+
+    [[nodiscard]] std::vector<std::string> managers_in(const Graph& graph) const {
+        std::vector<std::string> names;
+        for (std::string_view rest = managers_; !rest.empty();
+             rest.remove_prefix(std::min(names.back().size() + 1, rest.size()))) {
+            const std::string name(rest.substr(0, rest.find(',')));
+            (void)flag_value("--managers", name).parse([&](const auto& text) { return graph.adapter_named(text); });
+            if (std::find(names.begin(), names.end(), name) != names.end())
+                throw InputError("--managers: {} is listed twice", name);
+            names.push_back(name);
+        }
+        if (!names.empty()) return names;
+        names.push_back(graph.hosts().front().name);
+        if (graph.hosts().size() > 1) names.push_back(graph.hosts().back().name);
+        return names;
+    }
+
+    std::string servers_;
+    std::string gpus_ = "8";
+    std::string ports_per_gpu_ = "1";
+    std::string radix_ = "64";
+    std::string rails_;
+    std::string pod_;
+    std::string ratio_ = "1:1";
+    std::string thinned_;
+    std::string rate_ = "NDR";
+    std::string speedup_ = "1";
+    std::string managers_;
+    std::string out_;
+    std::string rail_table_;
+    bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> plan_command() {
+    return std::make_unique<Plan>();
+}
+
+}  // namespace fabemu::cli

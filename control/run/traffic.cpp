@@ -1,0 +1,128 @@
+// Starting the traffic, and asking how far it has come.
+#include "control/run/traffic.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "control/sm/aggregation_manager.h"
+#include "control/topology/quantity.h"
+
+namespace fabemu {
+
+Traffic::Traffic(const Scenario& scenario, Fabric& fabric) : scenario_(scenario), fabric_(fabric) {}
+
+Traffic::~Traffic() = default;
+
+void Traffic::begin(Time zero) {
+    zero_ = zero;
+    for (const FlowSpec& spec : scenario_.flows) {
+        flows_.emplace_back(spec, adapter(spec.from), adapter(spec.to), path_mtu(spec.from, spec.to), zero);
+        flow_of_[&flows_.back().sender()] = &flows_.back();
+    }
+    if (scenario_.nvlink && !scenario_.collectives.empty()) nvlink_.emplace(graph(), *scenario_.nvlink);
+    for (const CollectiveSpec& spec : scenario_.collectives)
+        collectives_.emplace_back(spec, static_cast<CollectiveSite&>(*this), zero);
+}
+
+void Traffic::at_barrier() {
+    for (Collective& collective : collectives_) collective.look(fabric_.engine().now());
+}
+
+Terrain Traffic::terrain_of(const CollectiveSpec& spec) const {
+    Terrain terrain = survey(graph(), spec, scenario_.switch_latency, scenario_.nvlink);
+    terrain.offers_reduction = !fabric_.is_ethernet() && scenario_.ib.reduction.on && scenario_.placement.parts.empty();
+    return terrain;
+}
+
+std::vector<std::vector<TreeEntry>> Traffic::plant_trees(const std::vector<std::vector<Member>>& trees) {
+    if (!trees_) {
+        std::vector<IbSwitch*> switches;
+        for (const auto& each : fabric_.state().switches) switches.push_back(static_cast<IbSwitch*>(each.get()));
+        trees_ = std::make_unique<AggregationManager>(graph(), std::move(switches), scenario_.ib.reduction);
+    }
+    std::vector<std::vector<AggregationManager::Member>> members(trees.size());
+    for (size_t tree = 0; tree < trees.size(); ++tree) {
+        for (const Member& each : trees[tree])
+            members[tree].push_back({each.adapter, {fabric_.lid(each.adapter), each.queue_pair}});
+    }
+    const uint32_t mtu = graph().least_mtu();
+    const uint32_t window = scenario_.ib.reduction.window(mtu);
+    const Qpn first = trees_->plant(members, window);
+    std::vector<std::vector<TreeEntry>> entries(trees.size());
+    for (uint32_t tree = 0; tree < trees.size(); ++tree) {
+        for (const Member& each : trees[tree])
+            entries[tree].push_back(
+                {fabric_.lid(graph().far_end({each.adapter, 1}).node), Qpn{raw(first) + tree}, window, mtu});
+    }
+    return entries;
+}
+
+std::string Traffic::name_of(const QueuePair& qp) const {
+    const auto found = flow_of_.find(&qp);
+    return found != flow_of_.end() ? found->second->spec().name : "";
+}
+
+bool Traffic::has_finished(bool sized) const {
+    const auto has_ended = [](const auto& work) { return work.status() != WorkStatus::running; };
+    while (finished_flows_ < flows_.size() && has_ended(flows_[finished_flows_])) ++finished_flows_;
+    return std::all_of(collectives_.begin(), collectives_.end(), has_ended) &&
+           std::all_of(flows_.begin() + static_cast<ptrdiff_t>(finished_flows_), flows_.end(),
+                       [&](const Flow& flow) { return has_ended(flow) || (sized && !flow.spec().size); });
+}
+
+bool Traffic::has_failed() const {
+    const auto failed = [](const auto& work) { return work.status() == WorkStatus::failed; };
+    return std::any_of(flows_.begin(), flows_.end(), failed) ||
+           std::any_of(collectives_.begin(), collectives_.end(), failed);
+}
+
+bool Traffic::awaits_datagrams() const {
+    return std::any_of(flows_.begin(), flows_.end(), [](const Flow& flow) {
+        return flow.spec().transport == wire::Service::ud && flow.spec().size &&
+               flow.delivered() < flow.spec().size->count;
+    });
+}
+
+Time Traffic::last_end() const {
+    Time last = zero_;
+    for (const Flow& flow : flows_) last = std::max(last, flow.ended());
+    for (const Collective& collective : collectives_) last = std::max(last, collective.ended());
+    return last;
+}
+
+std::optional<double> Traffic::progress() const {
+    double done = 0;
+    double all = 0;
+    for (const Flow& flow : flows_) {
+        if (!flow.spec().size) return std::nullopt;
+        all += static_cast<double>(flow.spec().size->count);
+        done += static_cast<double>(flow.delivered());
+    }
+    double least = all != 0 ? done / all : 1;
+    for (const Collective& collective : collectives_) least = std::min(least, collective.progress());
+    return least;
+}
+
+void Traffic::append_findings(std::vector<Finding>& findings) const {
+    const auto gave_up = [&](const std::string& who, Time when, unsigned retries, std::vector<std::string> nodes) {
+        findings.push_back({Finding::Kind::retry_exceeded,
+                            fmt::format("{} gave up at {}, after {} retries without an acknowledgement", who,
+                                        format_time(when - zero_), retries),
+                            std::move(nodes)});
+    };
+    for (const Flow& flow : flows_) {
+        const FlowSpec& spec = flow.spec();
+        if (flow.error() == IBV_WC_RETRY_EXC_ERR)
+            gave_up("flow " + spec.name, flow.completed(), spec.retries,
+                    {graph()[spec.from].name, graph()[spec.to].name});
+    }
+    for (const Collective& collective : collectives_) {
+        if (const auto rank = collective.failed_rank()) {
+            gave_up(fmt::format("{} in collective {}", graph()[*rank].name, collective.spec().name), collective.ended(),
+                    collective.spec().transport.retries, {graph()[*rank].name});
+        }
+    }
+}
+
+}  // namespace fabemu

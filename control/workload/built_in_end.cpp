@@ -1,0 +1,56 @@
+// The same verbs that an application would call.
+#include "control/workload/built_in_end.h"
+
+#include "control/topology/input_error.h"
+#include "dataplane/adapter/qp_attributes.h"
+
+namespace fabemu {
+
+BuiltInEnd::BuiltInEnd(Adapter& adapter, const FlowSpec& spec, wire::Service service, HostMemory* memory)
+    : adapter_(adapter), spec_(spec), domain_{memory}, qp_(adapter.create_queue_pair(service, domain_, *this)) {
+    if (qp_ == nullptr) {
+        throw InputError("flow {}: {} has no room for more than {} queue pairs", spec.name, adapter.name(),
+                         Adapter::kMaxQueuePairs);
+    }
+    key_ = adapter.regions().add({&domain_, 0, 0, INT64_MAX, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE}).value();
+}
+
+BuiltInEnd::~BuiltInEnd() {
+    adapter_.destroy_queue_pair(qp_->number());
+    adapter_.regions().remove(key_);
+}
+
+ibv_ah_attr BuiltInEnd::address() const {
+    ibv_ah_attr address{};
+    address.dlid = raw(adapter_.port().settings().lid_with(spec_.path));
+    address.src_path_bits = spec_.path;
+    address.sl = spec_.sl;
+    address.port_num = 1;
+    if (adapter_.is_ethernet())
+        set_global_route(address, adapter_.gids().at(spec_.gid).gid, spec_.gid, spec_.dscp, spec_.ttl);
+    return address;
+}
+
+void BuiltInEnd::connect(const BuiltInEnd& other, uint32_t path_mtu) {
+    if (adapter_.check_address(other.address()) != 0) {
+        throw InputError("flow {}: GID {} is link-local, and {} is not on the switch of {}", spec_.name, spec_.gid,
+                         other.adapter_.name(), adapter_.name());
+    }
+    ibv_qp_attr attributes{};
+    attributes.port_num = 1;
+    attributes.qkey = kQkey;
+    attributes.pkey_index = adapter_.pkeys().find(spec_.partition).value_or(0);
+    attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
+    attributes.ah_attr = other.address();
+    attributes.path_mtu = static_cast<ibv_mtu>(mtu_code(path_mtu));
+    attributes.dest_qp_num = raw(other.qp_->number());
+    attributes.timeout = spec_.timeout;
+    attributes.retry_cnt = spec_.retries;
+    for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
+        attributes.qp_state = state;
+        if (qp_->modify(attributes, required_attributes(qp_->service(), qp_->state(), state)) != 0)
+            throw std::logic_error("a built-in queue pair could not be connected");
+    }
+}
+
+}  // namespace fabemu

@@ -1,0 +1,38 @@
+// A queue pair of built-in traffic, with one region that holds anything.
+#pragma once
+
+#include "control/workload/flow_spec.h"
+#include "dataplane/adapter/adapter.h"
+
+namespace fabemu {
+
+class BuiltInEnd : public QueuePairOwner {
+public:
+    static constexpr uint32_t kQkey = 0x0FAB;
+
+    /// `spec` must outlive it. `memory` is null for traffic without bytes. Throws InputError.
+    BuiltInEnd(Adapter& adapter, const FlowSpec& spec, wire::Service service, HostMemory* memory = nullptr);
+    BuiltInEnd(const BuiltInEnd&) = delete;
+    BuiltInEnd& operator=(const BuiltInEnd&) = delete;
+    ~BuiltInEnd() override;
+
+    /// Makes it ready to send. Throws InputError if the other cannot be addressed.
+    void connect(const BuiltInEnd& other, uint32_t path_mtu);
+
+    [[nodiscard]] QueuePair& qp() const { return *qp_; }
+    [[nodiscard]] uint32_t key() const { return key_; }
+
+    /// By which others reach it.
+    [[nodiscard]] ibv_ah_attr address() const;
+
+private:
+    void report(ibv_event_type /*event*/) override {}  // the sender learns of it by a NAK
+
+    Adapter& adapter_;
+    const FlowSpec& spec_;
+    ProtectionDomain domain_;
+    QueuePair* qp_;
+    uint32_t key_ = 0;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,169 @@
+// Setting rounds up, and checking their numbers.
+#include "control/workload/collective.h"
+
+#include <algorithm>
+
+#include "control/topology/input_error.h"
+
+namespace fabemu {
+namespace {
+
+// Small whole numbers add up exactly in any order, even from 65,536 ranks.
+float input_of(uint64_t rank, uint64_t index) {
+    return static_cast<float>(((rank + 1) * 0x9E37'79B9 * (2 * index + 1) >> 13) % 251);
+}
+
+/// How many of a rank's numbers differ from what the operation's definition gives.
+uint64_t count_wrong(const CollectiveSpec& spec, RankIndex rank, const std::vector<float>& numbers,
+                     const std::vector<float>& sums) {
+    const Span buffer{0, numbers.size() * sizeof(float)};
+    const uint64_t own_start = buffer.part(rank, spec.ranks.size()).offset / sizeof(float);
+    uint64_t wrong = 0;
+    for (RankIndex owner = 0; owner < spec.ranks.size(); ++owner) {
+        if (spec.operation == CollectiveKind::reduce_scatter && owner != rank) continue;
+        const Span segment = buffer.part(owner, spec.ranks.size());
+        for (uint64_t within = 0; within < segment.length / sizeof(float); ++within) {
+            const uint64_t index = segment.offset / sizeof(float) + within;
+            const float expected = spec.operation == CollectiveKind::all_gather   ? input_of(owner, index)
+                                   : spec.operation == CollectiveKind::broadcast  ? input_of(spec.root, index)
+                                   : spec.operation == CollectiveKind::all_to_all ? input_of(owner, own_start + within)
+                                                                                  : sums[index];
+            wrong += numbers[index] != expected ? 1 : 0;
+        }
+    }
+    return wrong;
+}
+
+}  // namespace
+
+Collective::Collective(const CollectiveSpec& spec, CollectiveSite& site, Time zero) : spec_(spec), site_(site) {
+    for (RankIndex index = 0; index < spec.ranks.size(); ++index)
+        ranks_.emplace_back(site.adapter(spec.ranks[index]), spec, index, site.nvlink());
+    plan_rounds();
+    begin_round(zero + spec.transport.start);
+}
+
+void Collective::plan_rounds() {
+    Terrain terrain = site_.terrain_of(spec_);
+    std::string no_trees;
+    for (const Bytes size : spec_.sizes) {
+        Method method = choose_method(spec_, size, terrain);
+        try {
+            if (method.uses_switches() && !ranks_.front().member(0)) plant_trees(method);
+        } catch (const InputError& error) {
+            if (spec_.algorithm == Algorithm::sharp || spec_.across == Algorithm::sharp)
+                throw InputError("collective {}: {}", spec_.name, error.what());
+            for (Rank& rank : ranks_) rank.member(0).reset();
+            no_trees = fmt::format("; in-switch reduction is out, since {}", error.what());
+            terrain.offers_reduction = false;
+            method = choose_method(spec_, size, terrain);
+        }
+        method.reason += no_trees;
+        rounds_.push_back({size, std::move(method)});
+    }
+}
+
+void Collective::plant_trees(const Method& method) {
+    std::vector<std::vector<CollectiveSite::Member>> trees(size_t{method.channels} * method.groups());
+    const auto for_each_member = [&](auto visit) {
+        for (uint32_t channel = 0; channel < method.channels; ++channel) {
+            for (RankIndex rank = 0; rank < ranks_.size(); ++rank)
+                visit(rank, ranks_[rank].member(channel), channel * method.groups() + rank % method.groups());
+        }
+    };
+    for_each_member([&](RankIndex rank, std::unique_ptr<ReductionMember>& member, size_t tree) {
+        member = std::make_unique<ReductionMember>(ranks_[rank].adapter(), spec_, ranks_[rank]);
+        trees[tree].push_back({spec_.ranks[rank], member->qp().number()});
+    });
+    const auto entries = site_.plant_trees(trees);
+    for_each_member([&](RankIndex rank, std::unique_ptr<ReductionMember>& member, size_t tree) {
+        member->enter(entries[tree][rank / method.groups()]);
+    });
+}
+
+void Collective::connect(RankIndex a, RankIndex b, uint32_t channel) {
+    Rank::Way& there = ranks_[a].way_to(b, channel);
+    if (there.link || there.neighbour != nullptr) return;
+    const Graph& graph = site_.graph();
+    if (site_.nvlink() != nullptr && graph[spec_.ranks[a]].host == graph[spec_.ranks[b]].host) {
+        there.neighbour = &ranks_[b];
+        return;
+    }
+    Rank::Way& back = ranks_[b].way_to(a, channel);
+    there.link = std::make_unique<RankLink>(ranks_[a].adapter(), spec_, ranks_[a], b);
+    back.link = std::make_unique<RankLink>(ranks_[b].adapter(), spec_, ranks_[b], a);
+    RankLink::join(*there.link, *back.link, site_.path_mtu(spec_.ranks[a], spec_.ranks[b]));
+}
+
+void Collective::begin_round(Time when) {
+    const Round& round = rounds_[current_];
+    began_ = when;
+    for (RankIndex rank = 0; rank < ranks_.size(); ++rank) {
+        std::vector<std::vector<Phase>> programs;
+        for (uint32_t channel = 0; channel < round.method.channels; ++channel) {
+            for (const Phase& phase :
+                 programs.emplace_back(program_of(spec_, round.method, round.size, rank, channel))) {
+                for (const Strand& strand : phase) {
+                    for (const RankIndex other : strand.receivers) connect(rank, other, channel);
+                }
+            }
+        }
+        std::vector<float>& numbers = ranks_[rank].numbers();
+        numbers.resize(spec_.checks ? round.size.count / sizeof(float) : 0);
+        for (size_t index = 0; index < numbers.size(); ++index) numbers[index] = input_of(rank, index);
+        ranks_[rank].start(std::move(programs), when);
+    }
+}
+
+void Collective::end_round(Time last) {
+    Round& round = rounds_[current_];
+    round.time = last - began_;
+    round.least_sent = UINT64_MAX;
+    std::vector<float> sums(ranks_.front().numbers().size());
+    for (RankIndex rank = 0; rank < ranks_.size(); ++rank) {
+        round.most_sent = std::max(round.most_sent, ranks_[rank].bytes_sent());
+        round.least_sent = std::min(round.least_sent, ranks_[rank].bytes_sent());
+        for (size_t index = 0; index < sums.size(); ++index) sums[index] += input_of(rank, index);
+    }
+    for (RankIndex rank = 0; spec_.checks && rank < ranks_.size(); ++rank)
+        round.wrong += count_wrong(spec_, rank, ranks_[rank].numbers(), sums);
+    ended_ = last;
+    if (round.wrong != 0) status_ = WorkStatus::failed;
+    if (round.wrong == 0 && ++current_ == rounds_.size()) status_ = WorkStatus::done;
+}
+
+void Collective::look(Time now) {
+    if (status_ != WorkStatus::running) return;
+    Time last{};
+    for (RankIndex rank = 0; rank < ranks_.size(); ++rank) {
+        last = std::max(last, ranks_[rank].finished_at());
+        if (ranks_[rank].failed_at() == kNever || (failed_rank_ && ranks_[rank].failed_at() >= ended_)) continue;
+        status_ = WorkStatus::failed;
+        failed_rank_ = spec_.ranks[rank];
+        ended_ = ranks_[rank].failed_at();
+    }
+    if (failed_rank_ || last == kNever ||
+        !std::all_of(ranks_.begin(), ranks_.end(), [](const Rank& rank) { return rank.is_idle(); }))
+        return;
+    end_round(last);
+    if (status_ == WorkStatus::running) begin_round(now);
+}
+
+// By bytes, from a sample of the ranks.
+double Collective::progress() const {
+    if (status_ != WorkStatus::running) return 1;
+    constexpr size_t kSamples = 61;
+    double of_round = 0;
+    for (size_t sample = 0; sample < kSamples; ++sample)
+        of_round += ranks_[sample * ranks_.size() / kSamples].progress() / kSamples;
+    double done = 0;
+    double all = 0;
+    for (size_t index = 0; index < rounds_.size(); ++index) {
+        const auto bytes = static_cast<double>(rounds_[index].size.count);
+        all += bytes;
+        done += bytes * (index < current_ ? 1 : index == current_ ? of_round : 0);
+    }
+    return done / all;
+}
+
+}  // namespace fabemu

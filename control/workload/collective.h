@@ -1,0 +1,76 @@
+// A collective in progress: its ranks, their connections, and what each of its sizes has taken.
+#pragma once
+
+#include "control/workload/rank.h"
+#include "control/workload/tuner.h"
+
+namespace fabemu {
+
+/// What a collective needs of the fabric that it runs on.
+class CollectiveSite {
+public:
+    struct Member {
+        NodeIndex adapter;
+        Qpn queue_pair;
+    };
+
+    virtual ~CollectiveSite() = default;
+    [[nodiscard]] virtual const Graph& graph() const = 0;
+    [[nodiscard]] virtual Adapter& adapter(NodeIndex node) const = 0;
+    [[nodiscard]] virtual uint32_t path_mtu(NodeIndex a, NodeIndex b) const = 0;
+
+    /// Null if hosts have none.
+    virtual Nvlink* nvlink() = 0;
+    [[nodiscard]] virtual Terrain terrain_of(const CollectiveSpec& spec) const = 0;
+
+    /// Sets up a tree for each list, and says where each member enters it. Throws InputError, with nothing set up, if
+    /// the switches have no room.
+    virtual std::vector<std::vector<TreeEntry>> plant_trees(const std::vector<std::vector<Member>>& trees) = 0;
+};
+
+class Collective {
+public:
+    /// One of its sizes.
+    struct Round {
+        Bytes size;
+        Method method;
+        std::optional<Time> time;  ///< until the last rank had its result
+        uint64_t most_sent = 0;    ///< by one rank
+        uint64_t least_sent = 0;
+        uint64_t wrong = 0;  ///< numbers
+    };
+
+    /// The spec and the site must outlive it. Throws InputError.
+    Collective(const CollectiveSpec& spec, CollectiveSite& site, Time zero);
+
+    /// At a barrier: notes a round that has ended, and starts the next.
+    void look(Time now);
+
+    [[nodiscard]] const CollectiveSpec& spec() const { return spec_; }
+    [[nodiscard]] WorkStatus status() const { return status_; }
+    [[nodiscard]] const std::vector<Round>& rounds() const { return rounds_; }
+    [[nodiscard]] Time ended() const { return ended_; }
+    [[nodiscard]] double progress() const;
+
+    /// The first that gave up, once it has failed for that reason.
+    [[nodiscard]] std::optional<NodeIndex> failed_rank() const { return failed_rank_; }
+
+private:
+    void plan_rounds();
+    void plant_trees(const Method& method);
+    void begin_round(Time when);
+    void connect(RankIndex a, RankIndex b, uint32_t channel);
+    void end_round(Time last);
+
+    const CollectiveSpec& spec_;
+    CollectiveSite& site_;
+    std::deque<Rank> ranks_;
+    std::vector<Round> rounds_;
+    size_t current_ = 0;
+    Time began_{};
+    Time ended_{};
+    WorkStatus status_ = WorkStatus::running;
+    std::optional<NodeIndex> failed_rank_;
+};
+
+}  // namespace fabemu

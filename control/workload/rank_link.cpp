@@ -1,0 +1,74 @@
+// Each message is written to the start of the peer's region, from where its completion takes it.
+#include "control/workload/rank_link.h"
+
+#include <cstring>
+
+namespace fabemu {
+
+void copy_out(std::span<const float> numbers, uint64_t offset, std::span<const ByteSpan> into) {
+    for (const ByteSpan& piece : into) {
+        std::memcpy(piece.data(), std::as_bytes(numbers).subspan(offset, piece.size()).data(), piece.size());
+        offset += piece.size();
+    }
+}
+
+void copy_in(std::vector<float>& numbers, uint64_t offset, std::span<const ByteView> from) {
+    for (const ByteView& piece : from) {
+        numbers.resize(std::max(numbers.size(), (offset + piece.size()) / sizeof(float)));
+        std::memcpy(&numbers[offset / sizeof(float)], piece.data(), piece.size());
+        offset += piece.size();
+    }
+}
+
+void RankLink::join(RankLink& a, RankLink& b, uint32_t path_mtu) {
+    a.peer_key_ = b.key();
+    b.peer_key_ = a.key();
+    a.connect(b, path_mtu);
+    b.connect(a, path_mtu);
+}
+
+void RankLink::send(RankMessage message) {
+    messages_.push_back(std::move(message));
+    if (taken_ + 1 == messages_.size()) qp().ring();
+}
+
+std::optional<SendRequest> RankLink::take_send() {
+    if (taken_ == messages_.size()) return std::nullopt;
+    SendRequest request;
+    request.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+    request.immediate = messages_[taken_].strand;
+    request.list = {{uint64_t{taken_} << 32, messages_[taken_].length, key()}};
+    request.rkey = peer_key_;
+    ++taken_;
+    return request;
+}
+
+std::optional<ReceiveRequest> RankLink::take_receive() {
+    return qp().state() != IBV_QPS_ERR ? std::optional(ReceiveRequest()) : std::nullopt;
+}
+
+void RankLink::complete_send(const Completion& completion, bool /*visible*/) {
+    if (completion.status != IBV_WC_SUCCESS) own_.fail();
+    messages_[completed_++].numbers = {};
+    if (!is_idle()) return;
+    messages_.clear();
+    taken_ = completed_ = 0;
+}
+
+void RankLink::complete_receive(const Completion& completion) {
+    if (completion.status != IBV_WC_SUCCESS) return own_.fail();
+    own_.receive(peer_, {completion.immediate.value_or(0), completion.length, std::exchange(arriving_, {})},
+                 qp().adapter().now());
+}
+
+bool RankLink::read(std::span<const Extent> from, std::span<const ByteSpan> into) {
+    copy_out(messages_[from.front().address >> 32].numbers, from.front().address & UINT32_MAX, into);
+    return true;
+}
+
+bool RankLink::write(std::span<const Extent> to, std::span<const ByteView> from) {
+    copy_in(arriving_, to.front().address, from);
+    return true;
+}
+
+}  // namespace fabemu

@@ -1,0 +1,60 @@
+// One end of the connection between two ranks on one channel. A message is an RDMA WRITE whose immediate says what it
+// is for.
+#pragma once
+
+#include <deque>
+
+#include "control/workload/algorithms.h"
+#include "control/workload/built_in_end.h"
+
+namespace fabemu {
+
+struct RankMessage {
+    uint32_t strand = 0;  ///< the receiver's
+    uint32_t length = 0;
+    std::vector<float> numbers;  ///< empty unless the collective checks them
+};
+
+/// A rank, to what carries its messages. It does not call back from within these.
+class Mailbox {
+public:
+    virtual ~Mailbox() = default;
+    virtual void receive(RankIndex from, RankMessage message, Time when) = 0;
+    virtual void fail() = 0;
+};
+
+class RankLink final : private HostMemory, public BuiltInEnd {
+public:
+    RankLink(Adapter& adapter, const CollectiveSpec& spec, Mailbox& own, RankIndex peer)
+        : BuiltInEnd(adapter, spec.transport, wire::Service::rc, spec.checks ? this : nullptr),
+          own_(own),
+          peer_(peer) {}
+
+    static void join(RankLink& a, RankLink& b, uint32_t path_mtu);
+
+    void send(RankMessage message);
+    [[nodiscard]] bool is_idle() const { return completed_ == messages_.size(); }
+
+private:
+    std::optional<SendRequest> take_send() override;
+    std::optional<ReceiveRequest> take_receive() override;
+    void complete_send(const Completion& completion, bool visible) override;
+    void complete_receive(const Completion& completion) override;
+
+    bool read(std::span<const Extent> from, std::span<const ByteSpan> into) override;
+    bool write(std::span<const Extent> to, std::span<const ByteView> from) override;
+
+    Mailbox& own_;
+    RankIndex peer_;
+    uint32_t peer_key_ = 0;
+    std::vector<RankMessage> messages_;  // since it was last idle; each has 4 GiB of addresses by its place here
+    size_t taken_ = 0;
+    size_t completed_ = 0;
+    std::vector<float> arriving_;
+};
+
+// For the memory behind a collective's queue pairs.
+void copy_out(std::span<const float> numbers, uint64_t offset, std::span<const ByteSpan> into);
+void copy_in(std::vector<float>& numbers, uint64_t offset, std::span<const ByteView> from);
+
+}  // namespace fabemu

@@ -1,0 +1,91 @@
+// What has no sum when the timeout comes is sent again.
+#include "control/workload/reduction_member.h"
+
+#include <algorithm>
+
+namespace fabemu {
+
+ReductionMember::ReductionMember(Adapter& adapter, const CollectiveSpec& spec, Mailbox& own)
+    : BuiltInEnd(adapter, spec.transport, wire::Service::ud, spec.checks ? this : nullptr),
+      transport_(spec.transport),
+      own_(own),
+      doorbell_(adapter.services()),
+      timeout_(adapter.services()) {}
+
+void ReductionMember::enter(const TreeEntry& entry) {
+    entry_ = entry;
+    connect(*this, entry.mtu);
+}
+
+void ReductionMember::reduce(uint64_t length, std::span<float> numbers, uint32_t strand) {
+    length_ = length;
+    numbers_ = numbers;
+    strand_ = strand;
+    has_sum_.assign(std::max<uint64_t>((length + entry_.mtu - 1) / entry_.mtu, 1), false);
+    first_ = oldest_ = next_ = end_;
+    end_ += static_cast<uint32_t>(has_sum_.size());
+    watch();
+    qp().ring();
+}
+
+void ReductionMember::watch() {
+    if (transport_.timeout == 0) return;
+    timeout_.set(qp().adapter().now() + timeout_from_code(transport_.timeout), [this, before = oldest_] {
+        retries_ = oldest_ == before ? retries_ + 1 : 0;
+        if (retries_ > transport_.retries) return own_.fail();
+        if (oldest_ == before) qp().adapter().counters().retransmits += std::exchange(next_, oldest_) - oldest_;
+        watch();
+        qp().ring();
+    });
+}
+
+std::optional<SendRequest> ReductionMember::take_send() {
+    while (next_ != end_ && has_sum_[next_ - first_]) ++next_;
+    if (next_ == end_ || next_ - oldest_ >= entry_.window) return std::nullopt;
+    const uint64_t offset = uint64_t{next_ - first_} * entry_.mtu;
+    SendRequest request;
+    request.opcode = IBV_WR_SEND_WITH_IMM;
+    request.immediate = next_++;
+    request.list = {{offset, static_cast<uint32_t>(std::min<uint64_t>(entry_.mtu, length_ - offset)), key()}};
+    request.address = address();
+    request.address.dlid = raw(entry_.lid);
+    request.remote_qp = entry_.tree;
+    request.qkey = kQkey;
+    return request;
+}
+
+std::optional<ReceiveRequest> ReductionMember::take_receive() {
+    if (qp().state() == IBV_QPS_ERR) return std::nullopt;
+    return ReceiveRequest{0, {{0, wire::kGrhSize + kMaxMtu, key()}}};
+}
+
+void ReductionMember::complete_receive(const Completion& completion) {
+    const std::vector<float> sum = std::exchange(arriving_, {});
+    const uint32_t place = completion.immediate.value_or(end_);
+    if (place < oldest_ || place >= end_ || has_sum_[place - first_]) return;
+    has_sum_[place - first_] = true;
+    std::copy(sum.begin(), sum.end(),
+              numbers_.begin() + (sum.empty() ? 0 : ptrdiff_t{place - first_} * entry_.mtu / ptrdiff_t{sizeof(float)}));
+    while (oldest_ != end_ && has_sum_[oldest_ - first_]) ++oldest_;
+    next_ = std::max(next_, oldest_);
+    const Time now = qp().adapter().now();
+    if (oldest_ == end_) {
+        timeout_.cancel();
+        retries_ = 0;
+        own_.receive(0, {strand_}, now);
+    } else if (next_ != end_ && !qp().busy_with()) {
+        doorbell_.set(now, [this] { qp().ring(); });
+    }
+}
+
+bool ReductionMember::read(std::span<const Extent> from, std::span<const ByteSpan> into) {
+    copy_out(numbers_, from.front().address, into);
+    return true;
+}
+
+bool ReductionMember::write(std::span<const Extent> to, std::span<const ByteView> from) {
+    copy_in(arriving_, to.front().address - wire::kGrhSize, from);
+    return true;
+}
+
+}  // namespace fabemu

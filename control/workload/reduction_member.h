@@ -1,0 +1,57 @@
+// A rank's end of an aggregation tree. It streams a span to its switch in datagrams, and puts the sums in their place.
+#pragma once
+
+#include "control/workload/rank_link.h"
+
+namespace fabemu {
+
+/// Where a tree's members send to.
+struct TreeEntry {
+    Lid lid{};
+    Qpn tree{};
+    uint32_t window = 0;
+    uint32_t mtu = 0;
+};
+
+class ReductionMember final : private HostMemory, public BuiltInEnd {
+public:
+    ReductionMember(Adapter& adapter, const CollectiveSpec& spec, Mailbox& own);
+
+    void enter(const TreeEntry& entry);
+
+    /// `numbers` is empty for traffic without bytes. An empty message tells the strand when all sums are there.
+    void reduce(uint64_t length, std::span<float> numbers, uint32_t strand);
+    [[nodiscard]] uint64_t bytes_done() const { return std::min(uint64_t{oldest_ - first_} * entry_.mtu, length_); }
+
+private:
+    std::optional<SendRequest> take_send() override;
+    std::optional<ReceiveRequest> take_receive() override;
+    void complete_send(const Completion& /*completion*/, bool /*visible*/) override {}
+    void complete_receive(const Completion& completion) override;
+
+    bool read(std::span<const Extent> from, std::span<const ByteSpan> into) override;
+    bool write(std::span<const Extent> to, std::span<const ByteView> from) override;
+
+    void watch();
+
+    const FlowSpec& transport_;
+    Mailbox& own_;
+    TreeEntry entry_;
+    uint64_t length_ = 0;
+    std::span<float> numbers_;
+    uint32_t strand_ = 0;
+
+    // Places in the tree's stream, which goes on from one reduction to the next.
+    uint32_t first_ = 0;
+    uint32_t end_ = 0;
+    uint32_t oldest_ = 0;  // without a sum
+    uint32_t next_ = 0;
+    std::vector<bool> has_sum_;  // from `first_`
+
+    uint8_t retries_ = 0;
+    std::vector<float> arriving_;
+    GeneralServices::Alarm doorbell_;
+    GeneralServices::Alarm timeout_;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,126 @@
+// Each estimate is the steps in a row times the latency of one, and the bytes through the busiest link over its rate.
+#include "control/workload/tuner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "control/topology/quantity.h"
+#include "control/topology/tiers.h"
+
+namespace fabemu {
+namespace {
+
+constexpr uint32_t kUsualChannels = 2;
+constexpr uint32_t kChannelsAlongRails = 4;
+
+// Two children send to one parent, which leaves gaps that a ring does not have.
+constexpr double kBusyShareOfTree = 0.85;
+
+double bytes_per_us(Rate rate) {
+    return rate.gbps() * 1e3 / 8;
+}
+
+double estimate_among(Algorithm algorithm, double ranks, double bytes, const Terrain& terrain) {
+    const double whole = bytes / terrain.bytes_per_us;
+    if (ranks == 1) return 0;
+    if (algorithm == Algorithm::sharp) return terrain.far_us + whole;
+    if (algorithm == Algorithm::ring) return 2 * (ranks - 1) * (terrain.near_us + whole / ranks);
+    const double levels = 2 * std::ceil(std::log2(ranks));
+    const double chunk = std::min(whole, 2 * std::max(whole / 128, 8192 / terrain.bytes_per_us));
+    return levels * ((terrain.near_us + terrain.far_us) / 2 + chunk) + 2 * whole / kBusyShareOfTree;
+}
+
+double estimate(const CollectiveSpec& spec, const Method& method, Bytes size, const Terrain& terrain) {
+    const auto ranks = static_cast<double>(spec.ranks.size());
+    const auto bytes = static_cast<double>(size.count);
+    const double whole = bytes / terrain.bytes_per_us;
+    const double rails = terrain.per_host;
+    const NvlinkSpec nvlink = terrain.nvlink.value_or(NvlinkSpec());
+    const double inside = rails > 1 ? bytes / bytes_per_us(nvlink.rate) : 0;
+    const double inner_step = in_microseconds(nvlink.delay);
+    const double step = (terrain.near_us + (rails - 1) * inner_step) / rails;
+    if (spec.operation == CollectiveKind::broadcast)
+        return method.algorithm == Algorithm::ring ? (ranks - 1) * (step + whole / 64) + whole / rails
+                                                   : std::ceil(std::log2(ranks)) * terrain.far_us + 2 * whole;
+    if (method.algorithm == Algorithm::hierarchical)
+        return 2 * inner_step + 2 * inside / kChannelsAlongRails +
+               std::max(2 * inside, estimate_among(method.across, ranks / rails, bytes / rails, terrain));
+    if (method.algorithm == Algorithm::ring) return 2 * (ranks - 1) * (step + std::max(whole / rails, inside) / ranks);
+    return estimate_among(method.algorithm, ranks, bytes, terrain);
+}
+
+std::vector<Method> candidates_for(const CollectiveSpec& spec, const Terrain& terrain) {
+    if (spec.operation == CollectiveKind::all_to_all) return {{Algorithm::direct}};
+    if (spec.operation == CollectiveKind::reduce_scatter || spec.operation == CollectiveKind::all_gather)
+        return {{Algorithm::ring}};
+    const bool has_rails = terrain.per_host > 1;
+    if (spec.algorithm == Algorithm::sharp && has_rails) return {{Algorithm::hierarchical, Algorithm::sharp}};
+    const bool chooses = spec.algorithm == Algorithm::automatic;
+    if (!chooses && (spec.algorithm != Algorithm::hierarchical || spec.across != Algorithm::automatic))
+        return {{spec.algorithm, spec.across}};
+    if (spec.operation == CollectiveKind::broadcast) return {{Algorithm::ring}, {Algorithm::tree}};
+
+    std::vector<Method> methods;
+    for (const Algorithm algorithm : {Algorithm::ring, Algorithm::double_tree, Algorithm::sharp}) {
+        if (algorithm == Algorithm::sharp && !terrain.offers_reduction) continue;
+        methods.push_back(has_rails || !chooses ? Method{Algorithm::hierarchical, algorithm} : Method{algorithm});
+    }
+    if (chooses && has_rails) methods.push_back({Algorithm::ring});
+    return methods;
+}
+
+uint32_t usual_channels(const Method& method) {
+    if (method.algorithm == Algorithm::hierarchical) return method.per_host > 1 ? kChannelsAlongRails : 1;
+    return method.algorithm == Algorithm::ring ? std::max(method.per_host, kUsualChannels) : 1;
+}
+
+}  // namespace
+
+Terrain survey(const Graph& graph, const CollectiveSpec& spec, Time switch_latency,
+               const std::optional<NvlinkSpec>& nvlink) {
+    std::vector<bool> is_rank(graph.size());
+    std::vector<uint32_t> of_host(graph.hosts().size());
+    for (const NodeIndex rank : spec.ranks) {
+        is_rank[rank] = true;
+        ++of_host[graph[rank].host];
+    }
+    Terrain terrain{HUGE_VAL, 0, 0, nvlink ? of_host[graph[spec.ranks.front()].host] : 1, nvlink};
+    if (std::any_of(of_host.begin(), of_host.end(),
+                    [&](uint32_t count) { return count != 0 && count != terrain.per_host; }))
+        terrain.per_host = 1;
+    Time delay{};
+    for (const Link& link : graph.links()) {
+        delay = std::max(delay, link.spec.delay);
+        if (is_rank[link.a.node] || is_rank[link.b.node])
+            terrain.bytes_per_us = std::min(terrain.bytes_per_us, bytes_per_us(link.spec.speed.rate));
+    }
+    const auto tiers = static_cast<double>(std::max<size_t>(Tiers(graph).top(), 1));
+    terrain.near_us = in_microseconds(2 * delay + switch_latency);
+    terrain.far_us = 2 * tiers * in_microseconds(delay) + (2 * tiers - 1) * in_microseconds(switch_latency);
+    return terrain;
+}
+
+Method choose_method(const CollectiveSpec& spec, Bytes size, const Terrain& terrain) {
+    std::vector<Method> methods = candidates_for(spec, terrain);
+    const auto cost = [&](const Method& method) { return estimate(spec, method, size, terrain); };
+    std::stable_sort(methods.begin(), methods.end(),
+                     [&](const Method& a, const Method& b) { return cost(a) < cost(b); });
+    std::vector<std::string> estimates;
+    estimates.reserve(methods.size());
+    for (const Method& method : methods)
+        estimates.push_back(fmt::format("{} {}", method.name(), format_time(Time(std::llround(cost(method) * 1e6)))));
+
+    Method best = methods.front();
+    best.per_host = terrain.per_host;
+    best.channels = spec.channels.value_or(usual_channels(best));
+    if (methods.size() > 1) {
+        best.reason = fmt::format("for {} on {} ranks, {} to a host, the estimates are {}", format_size(size.count),
+                                  spec.ranks.size(), terrain.per_host, fmt::join(estimates, ", "));
+    } else if (spec.algorithm == Algorithm::automatic) {
+        best.reason = fmt::format("{} has no other algorithm", kCollectiveNames[raw(spec.operation)]);
+    }
+    return best;
+}
+
+}  // namespace fabemu

@@ -1,0 +1,23 @@
+// Picks a collective's algorithm by estimates of its time. They only choose: results come from the packets.
+#pragma once
+
+#include "control/workload/algorithms.h"
+
+namespace fabemu {
+
+/// What is known of where a collective runs.
+struct Terrain {
+    double bytes_per_us = 0;  ///< of the slowest rank's link
+    double near_us = 0;       ///< for an empty packet through one switch
+    double far_us = 0;        ///< up to the top tier and down again
+    uint32_t per_host = 1;
+    std::optional<NvlinkSpec> nvlink;
+    bool offers_reduction = false;
+};
+
+Terrain survey(const Graph& graph, const CollectiveSpec& spec, Time switch_latency,
+               const std::optional<NvlinkSpec>& nvlink);
+
+Method choose_method(const CollectiveSpec& spec, Bytes size, const Terrain& terrain);
+
+}  // namespace fabemu

@@ -1,0 +1,101 @@
+// A leaf of a scheduled fabric. A frame waits in a virtual output queue until the port that it is bound for has granted
+// credit. It then crosses in cells, each by its own way, and the far leaf puts frames together in their order.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "dataplane/engine/port.h"
+
+namespace fabemu {
+
+class CellEdge {
+public:
+    /// The switch.
+    class Owner {
+    public:
+        virtual ~Owner() = default;
+
+        /// The port of a host that is on this switch; kNoPort for any other.
+        [[nodiscard]] virtual PortNumber port_of(const Gid& host) const = 0;
+        [[nodiscard]] virtual uint64_t queued(PortNumber output, Vl priority) const = 0;
+
+        /// Queues a cell or a frame by its destination.
+        virtual void send(PacketPtr packet) = 0;
+    };
+
+    CellEdge(Node& node, Owner& owner, uint32_t timer_id, uint16_t cell_size)
+        : node_(node), owner_(owner), cell_size_(cell_size), timer_(node, timer_id) {}
+
+    /// One that has its room in the switch's buffer, which its cells give back as they leave.
+    void take_from_host(PacketPtr frame);
+
+    /// One that is bound for a host of this switch.
+    void take_cell(PacketPtr cell);
+
+    /// A frame has left for a host.
+    void on_room(PortNumber output, Vl priority);
+    void on_timer();
+
+private:
+    /// The frames from one host to another on one priority. Both ends count its bytes from the start, so that a
+    /// request or a grant makes up for any that was lost.
+    struct Stream {
+        Gid source;
+        Gid destination;
+        Vl priority;
+
+        auto operator<=>(const Stream&) const = default;
+    };
+
+    struct Ingress {
+        std::deque<PacketPtr> frames;
+        uint64_t arrived = 0;
+        uint64_t told = 0;
+        uint64_t sent = 0;
+        uint64_t sent_at_last_look = UINT64_MAX;
+    };
+
+    struct Assembly {
+        uint32_t bytes = 0;
+        PacketPtr frame;  // which comes with the last cell
+    };
+
+    struct Egress {
+        Stream stream;
+        PortNumber port = 0;
+        uint64_t wanted = 0;
+        uint64_t granted = 0;
+        uint64_t delivered = 0;
+        uint64_t delivered_at_last_look = UINT64_MAX;
+        bool in_turn = false;
+        std::map<uint64_t, Assembly> assemblies;  // by a frame's start
+    };
+
+    struct Scheduler {
+        std::deque<Egress*> turns;
+        uint64_t under_way = 0;
+        bool running = false;
+    };
+
+    void signal(const Stream& stream, Cell::Kind kind, uint64_t bytes);
+    void pass(PacketPtr cell);
+    void ask(const Stream& stream, Ingress& queue);
+    void on_grant(const Stream& stream, uint64_t granted);
+    void cut(PacketPtr frame);
+    void assemble(Egress& egress, PacketPtr cell);
+    void deliver_in_order(Egress& egress);
+    void advance(Egress& egress, uint64_t delivered);
+    void give_up_gap(Egress& egress);
+    void watch();
+
+    Node& node_;
+    Owner& owner_;
+    uint16_t cell_size_;
+    Timer timer_;
+    std::map<Stream, Ingress> ingress_;
+    std::map<Stream, Egress> egress_;
+    std::map<std::pair<PortNumber, Vl>, Scheduler> schedulers_;
+};
+
+}  // namespace fabemu

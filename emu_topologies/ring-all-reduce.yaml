@@ -1,0 +1,10 @@
+# Each of 16 ranks sends 2 x 15/16 of the buffer. A link carries 50 GB/s, of which 4096/4122 is payload.
+version: 1
+topology: fat-tree:k=4
+traffic:
+  - {name: ar, collective: all-reduce, algorithm: ring, hosts: all, size: 64MiB}
+expect:
+  - collectives.ar.least_sent == 125829120
+  - collectives.ar.most_sent == 125829120
+  - collectives.ar.busbw_gbs > 45
+  - collectives.ar.busbw_gbs < 49.7

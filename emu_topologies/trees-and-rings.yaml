@@ -1,0 +1,15 @@
+# Three jobs of 32 hosts, each on its own leaves, over the same sizes. A ring takes 62 steps and a tree about 10, but
+# the ring sends less. `auto` follows the better one.
+version: 1
+topology: leaf-spine:leaves=12,spines=8,hosts=8
+traffic:
+  - {name: ring, collective: all-reduce, algorithm: ring, hosts: 32, sweep: {from: 1KiB, to: 16MiB, factor: 4}}
+  - {name: tree, collective: all-reduce, algorithm: double-tree, hosts: 32, sweep: {from: 1KiB, to: 16MiB, factor: 4}}
+  - {name: auto, collective: all-reduce, hosts: 32, sweep: {from: 1KiB, to: 16MiB, factor: 4}}
+expect:
+  - collectives.ring.sweep.0.time_us > 24    # 62 steps of at least 0.4 us
+  - collectives.tree.sweep.0.time_us < 12
+  - collectives.ring.busbw_gbs > 47
+  - collectives.tree.busbw_gbs < 47
+  - collectives.auto.sweep.0.algorithm == double-tree
+  - collectives.auto.algorithm == ring

@@ -1,0 +1,100 @@
+"""Planning a cluster, accepting it, and what a long run shows."""
+import csv
+import json
+import re
+import signal
+
+import pytest
+
+from conftest import PATIENCE
+
+
+def test_a_plan_gives_its_counts_its_rail_table_and_a_topology_that_runs(fabemu):
+    plan = fabemu.json("plan", "--servers", 20, "--gpus", 4, "--radix", 8, "--managers", "h3,h9", "--rate", "HDR",
+                       "--out", "plan.yaml", "--rail-table", "rails.csv")
+    check = fabemu.json("check", "plan.yaml")
+    assert (plan["tiers"], plan["switches"], plan["cables"]["all"]) == (3, check["switches"], check["links"])
+    assert plan["transceivers"] == 2 * check["links"]
+    for below, above in zip(plan["by_tier"], plan["by_tier"][1:]):
+        assert (below["ports_up"], below["gbps_up"]) == (above["ports_down"], 200 * above["ports_down"])
+    fabemu("up", "plan.yaml")
+    cabled = {port["node"]: (port["peer"], str(port["peer_port"])) for port in fabemu.json("show", "ports")["ports"]}
+    with open(fabemu.folder / "rails.csv") as table:
+        rows = list(csv.DictReader(table))
+    assert len(rows) == 80 and all(row["port"] == "emu" + row["rail"] for row in rows)
+    assert all(cabled[f"{row['server']}/{row['port']}"] == (row["leaf"], row["leaf_port"]) for row in rows)
+    assert [row["node"] for row in fabemu.json("show", "health")["managers"]] == ["h3/emu0", "h9/emu0"]
+
+
+@pytest.mark.parametrize("words, error", [
+    ((), "--servers is missing"),
+    (("--servers", 4, "--rails", 3), "8 ports a server cannot be shared evenly by 3 rails"),
+    (("--servers", 4000, "--pod-size", 2000), "a spine can join only 32"),
+    (("--servers", 4, "--oversubscription", "0:1"), "is no ratio"),
+    (("--servers", 4, "--managers", "h7"), "there is no host named 'h7'"),
+    (("--servers", 100_000), "800000 adapters"),
+])
+def test_a_plan_that_cannot_be_built_says_why(fabemu, words, error):
+    assert error in fabemu("plan", *words, status=2).stderr
+
+
+def verdicts(report):
+    return {(item["section"], item["name"]): item["verdict"] for item in report["items"]}
+
+
+def test_a_sound_cluster_is_accepted(fabemu, mode):
+    report = fabemu.json("accept", "rail:servers=32,rails=2,radix=8", "--size", "8MiB", "--mode", mode)
+    skipped = {section for (section, _), verdict in verdicts(report).items() if verdict == "skipped"}
+    assert report["accepted"] and skipped == ({"in-switch reduction", "manager failover"} if mode == "roce" else set())
+    within, spine, core = (item["measured"] for item in report["items"] if item["section"] == "latency")
+    assert spine - within == pytest.approx(0.6, abs=0.01) and core - spine == pytest.approx(0.6, abs=0.01)
+
+
+def test_acceptance_finds_a_slow_cable_and_a_swapped_one(fabemu):
+    report = fabemu.json("accept", "rails-swapped", "--size", "1MiB", "--set",
+                         "faults=[{kind: degrade, link: [h0, leaf0], rate: 1xNDR}]", status=1)
+    failed = {item["name"]: item["note"] for item in report["items"] if item["verdict"] == "fail"}
+    assert "h0/emu0" in failed["at their rate"] and "h2/emu0 on leaf1" in failed["ports on their rail"]
+    assert verdicts(report)["bandwidth", "within a leaf"] == "fail"
+
+
+def test_a_sweep_has_the_columns_of_nccl_tests(fabemu):
+    words = ("run", "star:hosts=4", "--set",
+             "traffic=[{name: g, collective: all-gather, check: true, sweep: {from: 1MiB, to: 4MiB}}]")
+    rows = [line.split() for line in fabemu(*words).stdout.splitlines() if re.match(r"\s+\d+\s+\d+\s+float", line)]
+    assert [(int(row[0]), int(row[1]), len(row), row[8]) for row in rows] == [
+        (size << 20, size << 16, 13, "0") for size in (1, 2, 4)]
+    for row in rows:
+        assert float(row[6]) == pytest.approx(int(row[0]) / float(row[5]) / 1e3, abs=0.03)
+        assert float(row[7]) == pytest.approx(float(row[6]) * 3 / 4, abs=0.01)
+
+
+def test_open_loop_traffic_has_percentiles(fabemu):
+    (fabemu.folder / "sizes").write_text("1000 0\n100000 90\n2000000 100\n")
+    result = fabemu.json("run", "fat-tree:k=4", "--set",
+                         "traffic=[{pattern: open-loop, sizes: sizes, load: 0.3, for: 500us}]")
+    times = sorted(flow["fct_us"] for flow in result["flows"].values())
+    assert result["fct"]["all"]["flows"] == len(times) > 500
+    assert result["fct"]["all"]["p50_us"] == times[(len(times) - 1) // 2]
+    assert result["fct"]["small"]["p50_us"] < result["fct"]["large"]["p50_us"] <= times[-1]
+
+
+def test_a_long_collective_shows_its_progress_and_can_be_interrupted(fabemu):
+    run = fabemu.start("run", "fat-tree:k=4", "--progress", "--json", "--set",
+                       "traffic=[{name: ar, collective: all-reduce, algorithm: ring, size: 4GiB}]")
+    while not re.search(r"\[.{30}\] +[1-9]\d?%", run.stderr.readline()):
+        assert run.poll() is None
+    run.send_signal(signal.SIGINT)
+    out, _ = run.communicate(timeout=PATIENCE)
+    result = json.loads(out)["collectives"]["ar"]
+    assert (run.returncode, result["status"], result["time_us"]) == (130, "running", None)
+    assert 0 < result["progress"] < 1
+
+
+@pytest.mark.parametrize("settings", ["ib.adaptive=true", "roce={balance: spray, out_of_order: true}",
+                                      "roce.balance=cells"])
+def test_real_programs_get_their_bytes_across_a_balanced_fabric(fabemu, settings):
+    fabemu("up", "fat-tree:k=4", "--mode", re.match(r"\w+", settings)[0], "--set", settings)
+    data = bytes(range(251)) * 8000
+    for operation in ("write", "read", "send"):
+        assert fabemu.transfer(operation, data) == data
