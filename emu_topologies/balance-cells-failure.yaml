@@ -5,10 +5,10 @@ mode: roce
 topology: balance-ecmp
 roce: {cc: off, balance: cells, reconvergence: 0us}
 traffic: [{pattern: shift, by: 32, start: 1us}]
-faults: [{kind: link-down, link: ["leaf0:17", spine0]}]
-warmup: 300us
-duration: 600us
+faults: [{kind: link-down, link: [leaf0, spine0]}]
+warmup: 200us
+duration: 400us
 expect:
-  - rates.jain > 0.99
-  - uplinks.leaf.busy > 0.96
+  - rates.jain > 0.997
+  - uplinks.leaf.busy > 0.98
   - totals.retransmits == 0

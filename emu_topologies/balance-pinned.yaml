@@ -4,8 +4,8 @@ mode: roce
 topology: balance-ecmp
 roce: {cc: off, balance: pinned}
 traffic: [{pattern: shift, by: 32}]
-warmup: 300us
-duration: 600us
+warmup: 200us
+duration: 400us
 expect:
   - uplinks.leaf.least > 0.98
   - rates.jain > 0.999

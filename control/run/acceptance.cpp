@@ -17,8 +17,9 @@ using Verdict = AcceptanceItem::Verdict;
 constexpr double kOfLinkRate = 0.9;
 constexpr double kOfLatency = 1.2;
 
-// The prediction leaves out latency, and the collisions of static routes.
-constexpr double kOfPrediction = 0.4;
+// The prediction leaves out latency, and the collisions of static routes, which interleaved ranks meet at every tier.
+constexpr double kOfPrediction = 0.5;
+constexpr double kOfInterleaved = 0.25;
 
 struct Interrupted {};
 
@@ -197,12 +198,13 @@ private:
         return reduced;
     }
 
-    void report_all_reduce(const std::string& name, const std::vector<uint32_t>& hosts, double share) const {
+    void report_all_reduce(const std::string& name, const std::vector<uint32_t>& hosts, double share,
+                           double enough) const {
         if (hosts.size() < 2) return skip("all-reduce", name, "that is one host");
         const Reduced reduced = all_reduce(hosts, Algorithm::automatic);
         const double predicted = std::min(reduced.across * share, reduced.inside);
-        options_.on_item({"all-reduce", name, verdict_of(reduced.busbw >= kOfPrediction * predicted), reduced.busbw,
-                          predicted, "GB/s", fmt::format("{} hosts, {}", hosts.size(), reduced.algorithm)});
+        options_.on_item({"all-reduce", name, verdict_of(reduced.busbw >= enough * predicted), reduced.busbw, predicted,
+                          "GB/s", fmt::format("{} hosts, {}", hosts.size(), reduced.algorithm)});
     }
 
     // In their order, few ranks send beyond their leaf. Interleaved, all leave their pod, and oversubscription tells.
@@ -212,10 +214,11 @@ private:
         for (size_t count = 1; count <= pods.size(); ++count) {
             hosts.insert(hosts.end(), pods[count - 1].begin(), pods[count - 1].end());
             if (std::has_single_bit(count) || count == pods.size())
-                report_all_reduce(fmt::format("{} {}", count, count == 1 ? "pod" : "pods"), hosts, 1);
+                report_all_reduce(fmt::format("{} {}", count, count == 1 ? "pod" : "pods"), hosts, 1, kOfPrediction);
         }
         if (pods.size() > 1)
-            report_all_reduce("all pods, interleaved", tiers_.hosts_across_pods(), take_census(graph_).worst_share());
+            report_all_reduce("all pods, interleaved", tiers_.hosts_across_pods(), take_census(graph_).worst_share(),
+                              kOfInterleaved);
     }
 
     void check_reduction() const {

@@ -12,20 +12,25 @@ public:
     Nvlink(const Graph& graph, const NvlinkSpec& spec)
         : graph_(graph), spec_(spec), sends_until_(graph.size()), receives_until_(graph.size()) {}
 
-    /// When a message between two adapters' GPUs has arrived.
-    Time carry(NodeIndex from, NodeIndex to, uint32_t length, Time now) {
-        const Time taken = spec_.rate.time_for(kPiece) * (length / kPiece) + spec_.rate.time_for(length % kPiece);
-        if (!spec_.has_switch) {
-            Time& busy = pair_until_[{from, to}];
-            busy = std::max(busy, now) + taken * (std::ssize(graph_.hosts()[graph_[from].host].adapters) - 1);
-            return busy + spec_.delay;
-        }
-        sends_until_[from] = std::max(sends_until_[from], now) + taken;
-        return receives_until_[to] = std::max(sends_until_[from] + spec_.delay, receives_until_[to] + taken);
+    /// When a message between two adapters' GPUs would have arrived, if nothing else came to its receiver.
+    Time send(NodeIndex from, NodeIndex to, uint32_t length, Time now) {
+        Time& busy = spec_.has_switch ? sends_until_[from] : pair_until_[{from, to}];
+        const int64_t shares = spec_.has_switch ? 1 : std::ssize(graph_.hosts()[graph_[from].host].adapters) - 1;
+        busy = std::max(busy, now) + time_for(length) * shares;
+        return busy + spec_.delay;
+    }
+
+    /// Call at that time. Behind a switch it also waits for its turn on the receiver's link.
+    Time receive(NodeIndex to, uint32_t length, Time now) {
+        return spec_.has_switch ? receives_until_[to] = std::max(now, receives_until_[to] + time_for(length)) : now;
     }
 
 private:
     static constexpr uint32_t kPiece = 1U << 16;
+
+    [[nodiscard]] Time time_for(uint32_t length) const {
+        return spec_.rate.time_for(kPiece) * (length / kPiece) + spec_.rate.time_for(length % kPiece);
+    }
 
     const Graph& graph_;
     NvlinkSpec spec_;

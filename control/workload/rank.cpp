@@ -42,6 +42,11 @@ void Rank::on_alarm() {
     }
     while (!arrivals_.empty() && arrivals_.begin()->first <= adapter_.now()) {
         auto [from, message] = std::move(arrivals_.extract(arrivals_.begin()).mapped());
+        if (std::exchange(message.is_on_nvlink, false)) {
+            const Time whole = nvlink_->receive(spec_.ranks[index_], message.length, adapter_.now());
+            arrivals_.emplace(whole, std::pair(from, std::move(message)));
+            continue;
+        }
         const uint32_t number = message.strand;
         Running& running = strands_.at(number);
         running.inboxes[from].messages.push_back(std::move(message));
@@ -122,7 +127,8 @@ void Rank::send(const Running& running, RankIndex to) {
     bytes_sent_ += message.length;
     const Way& way = ways_.at({running.channel, to});
     if (way.link) return way.link->send(std::move(message));
-    const Time arrival = nvlink_->carry(spec_.ranks[index_], spec_.ranks[to], message.length, adapter_.now());
+    const Time arrival = nvlink_->send(spec_.ranks[index_], spec_.ranks[to], message.length, adapter_.now());
+    message.is_on_nvlink = true;
     way.neighbour->receive(index_, std::move(message), arrival);
 }
 

@@ -13,6 +13,7 @@ struct RankMessage {
     uint32_t strand = 0;  ///< the receiver's
     uint32_t length = 0;
     std::vector<float> numbers;  ///< empty unless the collective checks them
+    bool is_on_nvlink = false;
 };
 
 /// A rank, to what carries its messages. It does not call back from within these.

@@ -3,6 +3,7 @@
 #include "dataplane/switch/reduction_engine.h"
 
 #include <cstring>
+#include <utility>
 
 namespace fabemu {
 

@@ -36,7 +36,8 @@ def test_iblinkinfo_shows_links_that_are_down_or_narrow(lab):
 
 
 def test_ibroute_and_ibtracert_agree_with_the_cables(lab):
-    routes = {int(lid, 16): int(port) for lid, port in re.findall(r"^(0x\w+) (\d+) :", tool(lab, "ibroute", LEAF0), re.M)}
+    rows = re.findall(r"^(0x\w+) (\d+) :", tool(lab, "ibroute", LEAF0), re.M)
+    routes = {int(lid, 16): int(port) for lid, port in rows}
     assert sorted(routes) == list(range(1, 37)) and (routes[1], routes[2], routes[LEAF0]) == (1, 2, 0)
     assert sorted(routes[lid] for lid in range(3, 17)) == [3] * 7 + [4] * 7
     hops = re.findall(r'^\[(\d)\] -> .* "(\w+)', tool(lab, "ibtracert", 1, 16), re.M)

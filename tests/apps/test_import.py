@@ -90,7 +90,7 @@ def test_a_real_dump_keeps_each_adapter_s_guid_lid_speed_and_switch_port(fabemu,
 
 
 def cables_in(dump):
-    """Read here, and not by fabemu: for each end the two ports by their node's GUID, or an adapter's own, and the speed."""
+    """Read here, and not by fabemu: for each end, the GUIDs and numbers of both ports, and the speed."""
     rows = re.findall(r"^(?:SW|CA) +\d+ +(\d+) 0x(\w+) (\d+x \w+) - (?:SW|CA) +\d+ +(\d+) 0x(\w+)", dump, re.M)
     found = {(int(guid, 16), int(port), int(peer, 16), int(peer_port), speed.replace(" ", ""))
              for port, guid, speed, peer_port, peer in rows}
@@ -104,7 +104,7 @@ def cables_in(dump):
 
 
 @needs_corpus
-@pytest.mark.parametrize("path", [path for path in CONNECTED if path.name.startswith("ib-")], ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [each for each in CONNECTED if each.name.startswith("ib-")], ids=lambda p: p.name)
 def test_ibnetdiscover_inside_gives_back_the_same_graph(fabemu, path):
     fabemu("up", path)
     host = fabemu.json("show", "ports")["ports"][0]["node"].split("/")[0]

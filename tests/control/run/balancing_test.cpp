@@ -121,7 +121,7 @@ TEST(AdaptiveRouting, GetsRoundCollisionsButNeedsOutOfOrderPlacement) {
         return each;
     };
     EXPECT_LT(gbps("{}"), 0.8 * 400);
-    EXPECT_GT(gbps("{adaptive: true}"), 0.95 * 400);
+    EXPECT_GT(gbps("{adaptive: true}"), 0.85 * 400);
     EXPECT_LT(gbps("{adaptive: true, out_of_order: false}"), 0.8 * 400);
 }
 

@@ -15,7 +15,7 @@ TEST(RoceAndFaults, EachMistakeIsNamed) {
              {"roce.pcf=on", "did you mean 'pfc'?"},
              {"roce.pfc_watchdog=on", "give a time"},
              {"roce.pfc_watchdog=0ms", "above zero"},
-             {"roce.balance=spray", "does not support"},
+             {"roce.cell_size=64B", "must be from 128B"},
              {"roce.lossless=[8]", "from 0 to 7"},
              {"roce.dscp={64: 1}", "from 0 to 63"},
              {"roce.weights=[0]", "from 1 to 255"},

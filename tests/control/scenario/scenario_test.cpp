@@ -89,7 +89,7 @@ TEST_F(ScenarioFile, EachMistakeGetsItsFileLineAndCause) {
              {"version: 2", "reads version 1"},
              {"seed: -1", "whole number"},
              {"clock: fabric", "does not support"},
-             {"ib: {adaptive: true}", "does not support adaptive"},
+             {"ib: {sharp_buffer: 4KiB}", "two packets for each of 64 trees"},
              {"ib: {routing: updown}", "did you mean 'updn'?"},
              {"ib: {vl_buffer: 4KiB}", "whole packet"},
              {"ib: {hoq_lifetime: 3s}", "longest lifetime"},
