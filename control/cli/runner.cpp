@@ -2,6 +2,8 @@
 #include "control/cli/runner.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -32,6 +34,16 @@ json::object cost_since(WallClock::time_point start) {
             {"peak_mb", static_cast<double>(usage.ru_maxrss) * 1024 / 1e6}};
 }
 
+// A large fabric has far more small pages than the processor can translate at once. Older kernels ignore this.
+void ask_for_huge_pages() {
+    constexpr int kCollapse = 25;  // MADV_COLLAPSE
+    constexpr size_t kHugePage = size_t{2} << 20;
+    size_t size = mallinfo2().arena;
+    void* start = static_cast<char*>(sbrk(0)) - size;
+    if (size < 16 * kHugePage || std::align(kHugePage, kHugePage, start, size) == nullptr) return;
+    for (const int advice : {MADV_HUGEPAGE, kCollapse}) madvise(start, size / kHugePage * kHugePage, advice);
+}
+
 void warn_of_open_end(const Scenario& scenario) {
     const auto endless =
         std::find_if(scenario.flows.begin(), scenario.flows.end(), [](const FlowSpec& flow) { return !flow.size; });
@@ -58,7 +70,7 @@ Outcome outcome_of(Run& run, json::object result, bool interrupted, const RunOpt
 
 Outcome run_virtual(const Scenario& scenario, const RunOptions& options) {
     HeapBufferPool buffers;
-    Run run(scenario, buffers, {true, options.out, {}});
+    Run run(scenario, buffers, {true, options.out, {}, kLargeFabric});
     Interrupt interrupt;
     const bool interrupted = !drive(run, interrupt, options.progress);
     return outcome_of(run, result_of(run, {}), interrupted, options);
@@ -81,6 +93,7 @@ Outcome run_live(const Scenario& scenario, const RunOptions& options) {
 
 bool drive(Run& run, Interrupt& interrupt, bool forces_progress) {
     constexpr size_t kEventsBetweenChecks = 1 << 16;
+    ask_for_huge_pages();
     ProgressBar bar(forces_progress);
     while (!run.ended()) {
         run.advance(kNever, kEventsBetweenChecks);

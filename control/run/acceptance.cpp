@@ -51,7 +51,7 @@ public:
 private:
     void with_run(const Scenario& scenario, const std::function<void(const Run&)>& look) const {
         HeapBufferPool buffers;
-        Run run(scenario, buffers, {});
+        Run run(scenario, buffers, {.divided_from = kLargeFabric});
         if (!options_.drive(run)) throw Interrupted();
         look(run);
     }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "control/insight/design_checks.h"
+#include "control/run/regions.h"
 #include "control/topology/input_error.h"
 
 namespace fabemu {
@@ -50,6 +51,9 @@ Run::Run(const Scenario& scenario, BufferPool& buffers, const Options& options)
 void Run::begin() {
     has_begun_ = true;
     zero_ = last_barrier_ = now();
+    if (const auto division =
+            scenario_.graph.size() >= options_.divided_from ? divide_by_switch(scenario_) : std::nullopt)
+        fabric_.engine().divide(*division);
     traffic_.begin(zero_);
     for (const FaultSpec& fault : scenario_.faults) faults_.add(fault, zero_);
     at_barrier();

@@ -15,6 +15,9 @@ namespace fabemu {
 /// Throws InputError if the file cannot be created.
 PcapWriter open_capture(const std::filesystem::path& file, bool is_ethernet);
 
+/// From about here on, a fabric does not fit the processor's cache.
+constexpr size_t kLargeFabric = 256;
+
 class Run final : public PacedModel {
 public:
     struct Options {
@@ -23,6 +26,8 @@ public:
         std::filesystem::path capture_folder;
         /// The calendar time of the fabric's power-on, for captures.
         std::chrono::nanoseconds epoch{};
+        /// A fabric with so many nodes runs region by region, which changes no result. Never in a live lab.
+        size_t divided_from = SIZE_MAX;
     };
 
     /// Brings the fabric up and begins, unless it has a border: whoever tends that knows when to. Throws InputError.

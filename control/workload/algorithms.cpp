@@ -161,7 +161,7 @@ private:
 
     /// The same step for each chunk.
     [[nodiscard]] Strand relay(Span span, Step model) const {
-        const Chunks chunks = chunks_of(span.length, 64, 8 * kKiB, 128 * kKiB);
+        const Chunks chunks = chunks_of(span.length, 16, 8 * kKiB, 128 * kKiB);
         std::vector<RankIndex> receivers = model.to;
         const auto describe = [=](uint64_t index, Step& step) {
             step = model;

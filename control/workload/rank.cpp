@@ -25,13 +25,13 @@ void Rank::start(std::vector<std::vector<Phase>> programs, Time when) {
 }
 
 void Rank::receive(RankIndex from, RankMessage message, Time when) {
-    const bool is_first = arrivals_.empty() || when < arrivals_.begin()->first;
-    arrivals_.emplace(when, std::pair(from, std::move(message)));
+    const bool is_first = arrivals_.empty() || when < arrivals_.begin()->first.first;
+    arrivals_.emplace(std::pair(when, from), std::move(message));
     if (is_first) set_alarm();
 }
 
 void Rank::set_alarm() {
-    const Time next = std::min(starts_at_, arrivals_.empty() ? kNever : arrivals_.begin()->first);
+    const Time next = std::min(starts_at_, arrivals_.empty() ? kNever : arrivals_.begin()->first.first);
     if (next != kNever) alarm_.set(next, [this] { on_alarm(); });
 }
 
@@ -40,11 +40,12 @@ void Rank::on_alarm() {
         starts_at_ = kNever;
         for (Channel& channel : channels_) begin_phase(channel);
     }
-    while (!arrivals_.empty() && arrivals_.begin()->first <= adapter_.now()) {
-        auto [from, message] = std::move(arrivals_.extract(arrivals_.begin()).mapped());
+    while (!arrivals_.empty() && arrivals_.begin()->first.first <= adapter_.now()) {
+        const RankIndex from = arrivals_.begin()->first.second;
+        RankMessage message = std::move(arrivals_.extract(arrivals_.begin()).mapped());
         if (std::exchange(message.is_on_nvlink, false)) {
             const Time whole = nvlink_->receive(spec_.ranks[index_], message.length, adapter_.now());
-            arrivals_.emplace(whole, std::pair(from, std::move(message)));
+            arrivals_.emplace(std::pair(whole, from), std::move(message));
             continue;
         }
         const uint32_t number = message.strand;

@@ -81,7 +81,7 @@ private:
     std::vector<Running> strands_;
     std::vector<Channel> channels_;
     size_t channels_running_ = 0;
-    std::multimap<Time, std::pair<RankIndex, RankMessage>> arrivals_;
+    std::multimap<std::pair<Time, RankIndex>, RankMessage> arrivals_;  // so that no tie goes by which sender ran first
     GeneralServices::Alarm alarm_;
     Time starts_at_ = kNever;
     Time finished_at_ = kNever;

@@ -27,7 +27,7 @@ double estimate_among(Algorithm algorithm, double ranks, double bytes, const Ter
     if (algorithm == Algorithm::sharp) return terrain.far_us + whole;
     if (algorithm == Algorithm::ring) return 2 * (ranks - 1) * (terrain.near_us + whole / ranks);
     const double levels = 2 * std::ceil(std::log2(ranks));
-    const double chunk = std::min(whole, 2 * std::max(whole / 128, 8192 / terrain.bytes_per_us));
+    const double chunk = std::min(whole, 2 * std::clamp(bytes / 32, 8192.0, 131'072.0) / terrain.bytes_per_us);
     return levels * ((terrain.near_us + terrain.far_us) / 2 + chunk) + 2 * whole / kBusyShareOfTree;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "dataplane/adapter/reliable_queue_pair.h"
 #include "dataplane/adapter/subnet_client.h"
 
 namespace fabemu {
@@ -56,6 +57,7 @@ QueuePair* Adapter::create_queue_pair(wire::Service service, const ProtectionDom
 
 void Adapter::destroy_queue_pair(Qpn number) {
     groups_.detach_from_all(number);
+    found_[raw(number) % found_.size()] = nullptr;
     queue_pairs_.erase(number);
 }
 
@@ -140,12 +142,26 @@ void Adapter::deliver(Packet& packet) {
     if (const auto reason = hand_to_queue_pair(packet)) port_->count_drop(*reason);
 }
 
+inline QueuePair* Adapter::find_queue_pair(Qpn number) {
+    const size_t place = raw(number) % found_.size();
+    lately_used_ |= 1U << place;
+    if (found_[place] != nullptr && found_[place]->number() == number) return found_[place];
+    const auto found = queue_pairs_.find(number);
+    return found != queue_pairs_.end() ? found_[place] = found->second.get() : nullptr;
+}
+
+void Adapter::warm_up() {
+    prefetch(this, sizeof *this);
+    prefetch(port_, sizeof *port_);
+    for (uint32_t places = std::exchange(lately_used_, 0); places != 0; places &= places - 1)
+        prefetch(found_[std::countr_zero(places)], sizeof(ReliableQueuePair));
+}
+
 std::optional<Drop> Adapter::hand_to_queue_pair(Packet& packet) {
     const wire::Headers& headers = packet.headers;
     if (const auto reason = refuses_to_receive(headers)) return is_for_group(headers) ? hand_to_group(packet) : reason;
 
-    const auto found = queue_pairs_.find(headers.bth.destination);
-    QueuePair* qp = found != queue_pairs_.end() ? found->second.get() : nullptr;
+    QueuePair* qp = find_queue_pair(headers.bth.destination);
     if (qp != nullptr ? !pkeys_match(qp->pkey(), headers.bth.pkey) : !pkeys().may_receive(headers.bth.pkey))
         return qp == nullptr || qp->state() != IBV_QPS_RESET ? Drop::wrong_pkey : Drop::queue_pair_not_ready;
     if (headers.info().operation == wire::Operation::notification) {

@@ -71,6 +71,7 @@ public:
     [[nodiscard]] bool is_switch() const final { return false; }
     [[nodiscard]] Time latency() const final { return Time::zero(); }
     void on_link_change(PortNumber number) override;
+    void warm_up() final;
 
     [[nodiscard]] Lid lid() const { return port_->settings().lid; }
 
@@ -235,6 +236,7 @@ private:
     [[nodiscard]] virtual std::optional<Notification> notification_for(const wire::Headers& marked) const = 0;
     virtual void on_drained(const Packet& packet) = 0;
 
+    QueuePair* find_queue_pair(Qpn number);
     std::optional<Drop> hand_to_queue_pair(Packet& packet);
     [[nodiscard]] bool is_for_group(const wire::Headers& headers) const;
     std::optional<Drop> hand_to_group(const Packet& packet);
@@ -246,6 +248,8 @@ private:
     void prepare(unsigned lane);
 
     Port* port_ = nullptr;
+    uint32_t lately_used_ = 0;            // a bit for each place of the next
+    std::array<QueuePair*, 32> found_{};  // by the low bits of their numbers
     std::array<Lane, kDataVls + 1> lanes_;
     VlMask busy_lanes_ = 0;  // with a sender waiting
     VlMask prepared_lanes_ = 0;

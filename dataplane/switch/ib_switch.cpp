@@ -67,6 +67,10 @@ void IbSwitch::on_link_change(PortNumber number) {
     traps_.note_change();
 }
 
+void IbSwitch::warm_up() {
+    prefetch(leaving_.data(), leaving_.size() * sizeof leaving_[0]);
+}
+
 void IbSwitch::send_trap() {
     PacketPtr trap = traps_.on_timer();
     const PortNumber output = trap ? lookup(trap->headers.lrh.dlid) : kNoPort;

@@ -35,6 +35,7 @@ public:
     [[nodiscard]] const IbPort& port(PortNumber number) const { return *ports_[number]; }
     void handle(const Event& event) override;
     void on_link_change(PortNumber number) override;
+    void warm_up() override;
     void forget_routes() override { table_ = {}; }
 
     [[nodiscard]] const ForwardingTable& table() const { return table_; }
