@@ -6,6 +6,7 @@
 
 #include "dataplane/adapter/reliable_queue_pair.h"
 #include "dataplane/adapter/subnet_client.h"
+#include "dataplane/engine/prefetch.h"
 
 namespace fabemu {
 namespace {
@@ -150,11 +151,17 @@ inline QueuePair* Adapter::find_queue_pair(Qpn number) {
     return found != queue_pairs_.end() ? found_[place] = found->second.get() : nullptr;
 }
 
-void Adapter::warm_up() {
-    prefetch(this, sizeof *this);
-    prefetch(port_, sizeof *port_);
-    for (uint32_t places = std::exchange(lately_used_, 0); places != 0; places &= places - 1)
-        prefetch(found_[std::countr_zero(places)], sizeof(ReliableQueuePair));
+void Adapter::warm_up(int stage) {
+    if (stage == 0) {
+        prefetch_between(&port_, &lanes_[1]);
+        return prefetch_between(&busy_lanes_, &counters_);
+    }
+    if (stage == 1) port_->warm_up();
+    for (uint32_t places = lately_used_; places != 0; places &= places - 1) {
+        const QueuePair* qp = found_[std::countr_zero(places)];
+        if (qp != nullptr) stage == 1 ? prefetch(qp, sizeof(ReliableQueuePair)) : qp->warm_up();
+    }
+    if (stage == 2) lately_used_ = 0;
 }
 
 std::optional<Drop> Adapter::hand_to_queue_pair(Packet& packet) {
@@ -209,6 +216,7 @@ void Adapter::loop_back_to_group(const Packet& packet) {
 }
 
 PacketPtr Adapter::new_packet(const ibv_ah_attr& to, Qpn source, Qpn destination, uint8_t opcode, uint16_t pkey) const {
+    lately_used_ |= 1U << raw(source) % found_.size();
     PacketPtr packet = engine().packets().allocate();
     wire::Bth& bth = packet->headers.bth;
     bth.opcode = opcode;

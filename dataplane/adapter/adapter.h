@@ -71,7 +71,7 @@ public:
     [[nodiscard]] bool is_switch() const final { return false; }
     [[nodiscard]] Time latency() const final { return Time::zero(); }
     void on_link_change(PortNumber number) override;
-    void warm_up() final;
+    void warm_up(int stage) final;
 
     [[nodiscard]] Lid lid() const { return port_->settings().lid; }
 
@@ -248,7 +248,7 @@ private:
     void prepare(unsigned lane);
 
     Port* port_ = nullptr;
-    uint32_t lately_used_ = 0;            // a bit for each place of the next
+    mutable uint32_t lately_used_ = 0;    // a bit for each place of the next
     std::array<QueuePair*, 32> found_{};  // by the low bits of their numbers
     std::array<Lane, kDataVls + 1> lanes_;
     VlMask busy_lanes_ = 0;  // with a sender waiting

@@ -75,6 +75,7 @@ public:
 
     /// The reason, if the packet was dropped.
     virtual std::optional<Drop> receive(Packet& packet) = 0;
+    virtual void warm_up() const {}
     virtual void on_timer(QpTimer timer);
 
     // For the transports.

@@ -2,6 +2,7 @@
 #include "dataplane/adapter/reliable_queue_pair.h"
 
 #include "dataplane/adapter/adapter.h"
+#include "dataplane/engine/prefetch.h"
 
 namespace fabemu {
 
@@ -23,6 +24,11 @@ std::optional<Drop> ReliableQueuePair::receive(Packet& packet) {
         adapter().schedule(responses_);
     }
     return std::nullopt;
+}
+
+void ReliableQueuePair::warm_up() const {
+    prefetch(&dma().domain, sizeof(ProtectionDomain));
+    if (window_.current < window_.work.size()) prefetch(&window_.work[window_.current], sizeof(SendWork));
 }
 
 void ReliableQueuePair::on_timer(QpTimer timer) {

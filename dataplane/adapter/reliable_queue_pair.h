@@ -13,6 +13,7 @@ public:
 
     std::optional<Drop> receive(Packet& packet) override;
     void on_timer(QpTimer timer) override;
+    void warm_up() const override;
     [[nodiscard]] std::optional<Peer> busy_with() const override;
 
 private:

@@ -74,8 +74,9 @@ size_t Engine::run_regions(Time limit, size_t budget) {
             std::min({level, later_by(first[shift], window_ - Time(1)), later_by(first[1 - shift], across_ - Time(1))});
         for (Region& region : regions_) {
             if (region.shift != shift || region.events.first_time() > end) continue;
-            for (size_t index = 0; region.last_count > region.nodes.size() && index < region.nodes.size(); ++index)
-                region.nodes[index]->warm_up();
+            for (int stage = 0; stage < Node::kWarmUpStages && region.last_count > region.nodes.size(); ++stage) {
+                for (Node* node : region.nodes) node->warm_up(stage);
+            }
             count += region.last_count = run_queue(region.events, end, SIZE_MAX);
         }
     }

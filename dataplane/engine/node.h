@@ -9,11 +9,6 @@ namespace fabemu {
 
 class Port;
 
-inline void prefetch(const void* start, size_t bytes) {
-    constexpr size_t kLine = 64;
-    for (size_t at = 0; at < bytes; at += kLine) __builtin_prefetch(static_cast<const char*>(start) + at, 0, 2);
-}
-
 struct NodeIdentity {
     std::string name;
     Guid guid{};  ///< of its port
@@ -62,8 +57,10 @@ public:
     /// A port's link has gone down or come up.
     virtual void on_link_change(PortNumber number) = 0;
 
-    /// Its region is about to run. It may ask the processor for the memory that it is likely to need.
-    virtual void warm_up() {}
+    /// Its region is about to run, so it may prefetch what it is likely to need. Each stage follows the pointers in
+    /// what the one before has fetched.
+    static constexpr int kWarmUpStages = 3;
+    virtual void warm_up(int /*stage*/) {}
 
 private:
     Engine& engine_;

@@ -3,6 +3,8 @@
 
 #include <stdexcept>
 
+#include "dataplane/engine/prefetch.h"
+
 namespace fabemu {
 
 void Port::connect(Port& a, Port& b, const LinkSpec& link) {
@@ -19,6 +21,11 @@ void Port::attach(Port& peer, const LinkSpec& link) {
     peer_number_ = peer.number_;
     peer_is_switch_ = peer.node_.is_switch();
     flight_ = link.delay + peer.node_.latency();
+}
+
+void Port::warm_up() const {
+    prefetch_between(this, &counters_.marked);
+    prefetch_between(&settings_, &settings_.pkeys);
 }
 
 void Port::bring_link_up() {

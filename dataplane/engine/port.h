@@ -129,6 +129,9 @@ public:
     /// Drops a packet that the port refuses, in the time that sending it would take. That paces a sender without end.
     void discard(PacketPtr packet, Drop reason);
 
+    /// Prefetches what each packet needs.
+    virtual void warm_up() const;
+
     void count_drop(Drop reason, uint64_t count = 1) { counters_.drops[reason] += count; }
     void count_mark() { ++counters_.marked; }
     std::vector<uint64_t>& counts_at_reset() { return counters_.at_reset; }

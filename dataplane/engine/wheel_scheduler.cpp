@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "dataplane/engine/prefetch.h"
+
 namespace fabemu {
 
 inline void WheelScheduler::insert_due(const Event& event) {
@@ -62,7 +64,10 @@ void WheelScheduler::turn() {
 [[gnu::noinline]] void WheelScheduler::take_large_slot(Chunk* first) {
     for (Chunk* chunk = first; chunk != nullptr;) {
         if (due_.size() < due_count_ + kChunkSize) due_.resize(2 * due_.size());
-        for (size_t i = chunk->size; i-- > 0;) due_[due_count_++] = chunk->events[i];
+        for (size_t i = chunk->size; i-- > 0;) {
+            const Event& event = due_[due_count_++] = chunk->events[i];
+            if (event.kind() == EventKind::arrival) prefetch(event.packet, sizeof(Packet));
+        }
         Chunk* next = std::exchange(chunk->next, spare_);
         spare_ = std::exchange(chunk, next);
     }

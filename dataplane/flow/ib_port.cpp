@@ -1,6 +1,7 @@
 // When credits are sent, and how they come back after a loss.
 #include "dataplane/flow/ib_port.h"
 
+#include "dataplane/engine/prefetch.h"
 #include "dataplane/wire/smp.h"
 
 namespace fabemu {
@@ -20,6 +21,11 @@ constexpr uint32_t kHopelessLosses = 10'000;
 IbPort::IbPort(Node& node, PortNumber number, const LaneBuffers& buffers)
     : Port(node, number, wire::port_info::vls_from_code(wire::port_info::vls_code(buffers.vls)), 0),
       buffer_blocks_(static_cast<uint32_t>(buffers.each.count / wire::kBlockSize)) {}
+
+void IbPort::warm_up() const {
+    Port::warm_up();
+    prefetch_between(&management_count_, &credits_[1]);
+}
 
 void IbPort::on_link_up() {
     credits_due_ = static_cast<VlMask>(mask_of(vl_cap()) - 1);

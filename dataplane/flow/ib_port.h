@@ -62,6 +62,7 @@ public:
 
     void on_flow_control(const wire::FlowControl& packet);
     void on_credit_refresh();
+    void warm_up() const override;
 
     /// A real cable has lost something, of whichever lane.
     void repeat_credits() {

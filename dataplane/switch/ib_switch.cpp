@@ -2,6 +2,7 @@
 #include "dataplane/switch/ib_switch.h"
 
 #include "dataplane/engine/performance_agent.h"
+#include "dataplane/engine/prefetch.h"
 #include "dataplane/engine/smp_routing.h"
 
 namespace fabemu {
@@ -54,6 +55,7 @@ void IbSwitch::handle(const Event& event) {
             if (event.index() == kTrap) send_trap();
             return;
     }
+    lately_used_[number] = true;
     serve(number);
 }
 
@@ -67,8 +69,14 @@ void IbSwitch::on_link_change(PortNumber number) {
     traps_.note_change();
 }
 
-void IbSwitch::warm_up() {
-    prefetch(leaving_.data(), leaving_.size() * sizeof leaving_[0]);
+void IbSwitch::warm_up(int stage) {
+    if (stage == 0) prefetch(leaving_.data(), leaving_.size() * sizeof leaving_[0]);
+    for (PortNumber number = 1; number <= port_count(); ++number) {
+        if (!lately_used_[number]) continue;
+        if (stage == 0) port(number).warm_up();
+        queues_.warm_up(number, stage);
+    }
+    if (stage == kWarmUpStages - 1) lately_used_.reset();
 }
 
 void IbSwitch::send_trap() {

@@ -1,6 +1,7 @@
 // An InfiniBand switch: input-buffered, cut-through, forwarding by LID.
 #pragma once
 
+#include <bitset>
 #include <memory>
 #include <vector>
 
@@ -35,7 +36,7 @@ public:
     [[nodiscard]] const IbPort& port(PortNumber number) const { return *ports_[number]; }
     void handle(const Event& event) override;
     void on_link_change(PortNumber number) override;
-    void warm_up() override;
+    void warm_up(int stage) override;
     void forget_routes() override { table_ = {}; }
 
     [[nodiscard]] const ForwardingTable& table() const { return table_; }
@@ -92,6 +93,7 @@ private:
 
     std::vector<std::unique_ptr<IbPort>> ports_;
     std::vector<Occupancy> leaving_;  // by output
+    std::bitset<256> lately_used_;    // ports
     ForwardingTable table_;
     OutputQueues queues_;
     std::unique_ptr<Marker> marker_;

@@ -3,6 +3,8 @@
 
 #include <bit>
 
+#include "dataplane/engine/prefetch.h"
+
 namespace fabemu {
 
 PortNumber OutputQueues::Backlog::next_input() const {
@@ -25,6 +27,16 @@ OutputQueues::Backlog& OutputQueues::borrow() {
     Backlog& backlog = *spare_.back();
     spare_.pop_back();
     return backlog;
+}
+
+void OutputQueues::warm_up(PortNumber output, int stage) const {
+    const Output& out = outputs_[output];
+    if (stage == 0) return prefetch_between(&out, &out.backlogs[1]);
+    for_each_lane(out.waiting, [&](Vl vl) {
+        const Backlog& backlog = *out.backlogs[vl];
+        if (stage == 1) return prefetch(&backlog, sizeof backlog);
+        prefetch(backlog.by_input.data(), backlog.by_input.size() * sizeof backlog.by_input[0]);
+    });
 }
 
 void OutputQueues::push(PortNumber output, Vl vl, PacketPtr packet, Time now) {
@@ -54,6 +66,9 @@ PacketPtr OutputQueues::pop(PortNumber output, Vl vl, Time now) {
     if (backlog.turn == kNoPort) {
         spare_.push_back(std::exchange(out.backlogs[vl], nullptr));
         out.waiting &= static_cast<VlMask>(~mask_of(vl));
+    } else {
+        const Packet& next = backlog.by_input[backlog.turn].front();
+        prefetch_between(&next, &next.headers.deth);
     }
     return packet;
 }

@@ -27,6 +27,9 @@ public:
     [[nodiscard]] uint64_t bytes(PortNumber output, Vl vl) const { return outputs_[output].backlogs[vl]->bytes; }
     PacketPtr pop(PortNumber output, Vl vl, Time now);
 
+    /// As a node does.
+    void warm_up(PortNumber output, int stage) const;
+
     template <class Visitor>
     void for_each(PortNumber output, Vl vl, Visitor visit) const {
         for (const auto& queue : outputs_[output].backlogs[vl]->by_input) queue.for_each(visit);

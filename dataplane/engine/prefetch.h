@@ -1,0 +1,20 @@
+// Asks for memory ahead of its use. In a large fabric, waiting for it would take most of the time.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fabemu {
+
+inline void prefetch(const void* start, size_t bytes) {
+    constexpr size_t kLine = 64;
+    const size_t before = reinterpret_cast<uintptr_t>(start) % kLine;
+    const char* const first = static_cast<const char*>(start) - before;
+    for (size_t at = 0; at < before + bytes; at += kLine) __builtin_prefetch(first + at, 0, 2);
+}
+
+inline void prefetch_between(const void* start, const void* end) {
+    prefetch(start, static_cast<const char*>(end) - static_cast<const char*>(start));
+}
+
+}  // namespace fabemu
