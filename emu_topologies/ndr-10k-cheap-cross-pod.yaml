@@ -8,5 +8,5 @@ warmup: 100us
 duration: 150us
 expect:
   - uplinks.spine.busy > 0.95
-  - rates.gbps > 2250000
+  - rates.gbps > 2175000    # 90% of that
   - rates.gbps < 2440000

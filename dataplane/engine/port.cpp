@@ -162,7 +162,9 @@ bool Port::transmit(PacketPtr packet) {
     packet->tail_arrival = free_at_ + flight_;
     // A switch's management processor needs the whole packet, so SMPs are stored and forwarded.
     const bool cuts_through = peer_is_switch_ && !packet->is_management();
-    Event arrival((cuts_through ? start : free_at_) + flight_, peer_node_, EventKind::arrival, peer_number_);
+    // The head of the next packet arrives with such a tail, so a bit above the port's number keeps the two in order.
+    Event arrival((cuts_through ? start : free_at_) + flight_, peer_node_, EventKind::arrival,
+                  peer_number_ | (cuts_through ? 1U << 8 : 0));
     arrival.packet = packet.release();
     node_.engine().schedule(arrival);
     return true;
