@@ -1,14 +1,14 @@
-# The same failure in a scheduled fabric. Cells fill all the uplinks that are left, and the flows of that leaf share the
-# loss evenly.
+# The same failure in a scheduled fabric, here under traffic. What was on the way is repeated. Cells then fill all the
+# uplinks that are left, and the flows of that leaf share the loss evenly.
 version: 1
 mode: roce
 topology: balance-ecmp
-roce: {cc: off, balance: cells, reconvergence: 0us}
-traffic: [{pattern: shift, by: 32, start: 1us}]
-faults: [{kind: link-down, link: [leaf0, spine0]}]
+roce: {cc: off, balance: cells}
+traffic: [{pattern: shift, by: 32}]
+faults: [{at: 50us, kind: link-down, link: [leaf0, spine0]}]
 warmup: 200us
 duration: 400us
 expect:
   - rates.jain > 0.997
   - uplinks.leaf.busy > 0.98
-  - totals.retransmits == 0
+  - flows.h0/emu0-h4/emu0.gbps > 160    # 7/8 of 191

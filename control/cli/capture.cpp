@@ -17,11 +17,6 @@
 namespace fabemu::cli {
 namespace {
 
-/// An option's value, whose errors start with the option's name.
-Setting option(const char* name, const std::string& text) {
-    return {Setting::Kind::text, name, "", "", text};
-}
-
 /// Writing to a pipe whose reader has stopped blocks for good. Once the capture should have ended, this ends it.
 class StallGuard {
 public:

@@ -74,10 +74,6 @@ std::string plan_text(const json::object& plan) {
         cell(plan.at("topology")));
 }
 
-Setting flag_value(const char* name, const std::string& value) {
-    return {Setting::Kind::text, name, "", "", value};
-}
-
 class Plan final : public Command {
     void declare(Arguments& arguments) override {
         arguments.optional("--servers", "N", servers_, "How many servers; the only option that is needed");
@@ -102,11 +98,16 @@ class Plan final : public Command {
 
     int run() override {
         LinkSpec link;
-        link.speed = flag_value("--rate", rate_).parse(parse_link_speed);
-        const std::string generator = generator_for(size_cluster(needs()));
+        link.speed = option("--rate", rate_).parse(parse_link_speed);
+        const ClusterShape shape = size_cluster(needs());
+        const std::string generator = generator_for(shape);
         const Graph graph = generate(generator, link);
         const std::vector<std::string> managers = managers_in(graph);
         json::object plan = census_entry(graph);
+        if (!pod_.empty()) {
+            plan["pods"] = (shape.servers + shape.pod - 1) / shape.pod;
+            warn_of_more_tiers(Tiers(graph).top());
+        }
         plan["managers"] = json::array(managers.begin(), managers.end());
         plan["topology"] = generator;
         if (graph.size() > raw(Lid::last_unicast))
@@ -124,10 +125,19 @@ class Plan final : public Command {
         return 0;
     }
 
+    void warn_of_more_tiers(size_t tiers) const {
+        ClusterNeeds usual = needs();
+        usual.shape.pod = 0;
+        usual.at_spines.reset();
+        if (const size_t fewest = Tiers(build_cluster(size_cluster(usual), {})).top(); fewest < tiers)
+            fmt::print(stderr, "fabemu: warning: pods of {} servers take {} tiers, where others would take {}\n", pod_,
+                       tiers, fewest);
+    }
+
     [[nodiscard]] ClusterNeeds needs() const {
         if (servers_.empty()) throw InputError("--servers is missing (see 'fabemu plan --help')");
         const auto count = [](const char* name, const std::string& value, uint64_t least, uint64_t most) {
-            return value.empty() ? 0 : static_cast<uint32_t>(flag_value(name, value).integer(least, most));
+            return value.empty() ? 0 : static_cast<uint32_t>(option(name, value).integer(least, most));
         };
         ClusterNeeds needs;
         ClusterShape& shape = needs.shape;
@@ -139,8 +149,10 @@ class Plan final : public Command {
         shape.rails = count("--rails", rails_.empty() ? gpus_ : rails_, 1, kMostServerPorts);
         shape.pod = count("--pod-size", pod_, 1, Graph::kMaxNodes);
         shape.speedup = count("--speedup", speedup_, 1, kMostSpeedup);
-        needs.oversubscription = flag_value("--oversubscription", ratio_).parse(parse_oversubscription);
-        if (!thinned_.empty()) needs.at_spines = flag_value("--oversubscribe", thinned_).choice({"leaf", "spine"}) == 1;
+        needs.oversubscription = option("--oversubscription", ratio_).parse(parse_oversubscription);
+        if (!thinned_.empty()) needs.at_spines = option("--oversubscribe", thinned_).choice({"leaf", "spine"}) == 1;
+        if (needs.at_spines && needs.oversubscription == 1)
+            throw InputError("--oversubscribe says where, and needs an --oversubscription such as 2:1");
         return needs;
     }
 
@@ -149,7 +161,7 @@ class Plan final : public Command {
         for (std::string_view rest = managers_; !rest.empty();
              rest.remove_prefix(std::min(names.back().size() + 1, rest.size()))) {
             const std::string name(rest.substr(0, rest.find(',')));
-            (void)flag_value("--managers", name).parse([&](const auto& text) { return graph.adapter_named(text); });
+            (void)option("--managers", name).parse([&](const auto& text) { return graph.adapter_named(text); });
             if (std::find(names.begin(), names.end(), name) != names.end())
                 throw InputError("--managers: {} is listed twice", name);
             names.push_back(name);

@@ -7,6 +7,7 @@
 #include "control/routing/switch_graph.h"
 #include "control/run/health.h"
 #include "control/scenario/traffic_defaults.h"
+#include "control/topology/input_error.h"
 #include "control/topology/quantity.h"
 
 namespace fabemu {
@@ -18,7 +19,8 @@ constexpr double kOfLinkRate = 0.9;
 constexpr double kOfLatency = 1.2;
 
 // The prediction leaves out latency, and the collisions of static routes, which interleaved ranks meet at every tier.
-constexpr double kOfPrediction = 0.5;
+// One collision halves a rate.
+constexpr double kOfPrediction = 0.45;
 constexpr double kOfInterleaved = 0.25;
 
 struct Interrupted {};
@@ -228,7 +230,12 @@ private:
         if (hosts.size() < 4) hosts = tiers_.hosts_across_pods();
         if (hosts.size() < 4) return skip("in-switch reduction", name, "it gains nothing with so few hosts");
         const Reduced off = all_reduce(hosts, Algorithm::automatic);
-        const Reduced on = all_reduce(hosts, Algorithm::sharp);
+        Reduced on;
+        try {
+            on = all_reduce(hosts, Algorithm::sharp);
+        } catch (const InputError& error) {
+            return options_.on_item({"in-switch reduction", name, Verdict::fail, {}, off.busbw, "GB/s", error.what()});
+        }
         options_.on_item({"in-switch reduction", name, verdict_of(on.busbw && on.busbw >= off.busbw), on.busbw,
                           off.busbw, "GB/s", fmt::format("{} hosts, against {}", hosts.size(), off.algorithm)});
     }
@@ -246,19 +253,20 @@ private:
                  0});
         FaultSpec loss{FaultSpec::Kind::manager_down, "loss-of-master"};
         loss.node = managers[0].node;
-        scenario.faults.push_back(loss);
 
         // Until the standby notices, and then a generous round trip for each SMP of a sweep.
         const SubnetPolicy& policy = base_.ib.policy;
         const auto smps =
             static_cast<int64_t>(8 * graph_.links().size() + graph_.switches().size() * graph_.size() / 32);
-        const Time allowed = policy.poll_interval * (policy.polls_missed + 1) +
-                             smps * (base_.switch_latency + graph_.links().front().spec.delay + 100ns) * 4;
-        FlowSpec flow = flow_between(managers[0].node, managers[1].node, 0, {});
+        const Time sweep = smps * (base_.switch_latency + graph_.links().front().spec.delay + 100ns) * 4;
+        const Time allowed = policy.poll_interval * (policy.polls_missed + 1) + sweep;
+        loss.at = base_.faults.empty() ? Time::zero() : sweep;  // the master has first routed round those
+        scenario.faults.push_back(loss);
+        FlowSpec flow = flow_between(managers[0].node, managers[1].node, 0, loss.at);
         flow.size.reset();
         flow.rate = Rate::from_gbps(std::min(1.0, graph_.link_at({flow.from, 1}).speed.rate.gbps() / 10));
         scenario.flows = {flow};
-        scenario.duration = allowed;
+        scenario.duration = loss.at + allowed;
         with_run(scenario, [&](const Run& run) {
             const auto& takeovers = run.fabric().managers().takeovers();
             const uint64_t repeated = run.fabric().adapter(flow.from).counters().retransmits;

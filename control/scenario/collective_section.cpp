@@ -17,6 +17,7 @@ namespace {
 constexpr uint64_t kLargestBuffer = uint64_t{1} << 38;
 constexpr uint64_t kMostCheckedBytes = uint64_t{1} << 30;
 constexpr uint64_t kMostQueuePairs = 1U << 20;
+constexpr uint64_t kMostChunks = 1U << 25;
 
 Algorithm read_algorithm(const Setting& name, const std::vector<Algorithm>& allowed, const Scenario& scenario) {
     const auto algorithm = static_cast<Algorithm>(name.choice({kAlgorithmNames.begin(), kAlgorithmNames.end()}));
@@ -127,6 +128,10 @@ void check_limits(const Setting& entry, const Scenario& scenario, const Collecti
     if (spec.checks && spec.sizes.back().count * ranks > kMostCheckedBytes)
         entry.require("check").fail(
             fmt::format("the ranks would hold {}, and can hold 1GiB", format_size(spec.sizes.back().count * ranks)));
+    if (const uint64_t chunks = spec.chunk ? spec.sizes.back().count / spec.chunk->count * ranks : 0;
+        chunks > kMostChunks)
+        entry.require("chunk").fail(
+            fmt::format("that makes {} chunks on all ranks, and there can be {}", chunks, kMostChunks));
     const uint64_t peers = spec.operation == CollectiveKind::all_to_all ? ranks - 1 : 2;
     if (const uint64_t count = ranks * peers * spec.channels.value_or(1); count > kMostQueuePairs)
         entry.fail(fmt::format("that takes {} queue pairs, and a collective can have {}", count, kMostQueuePairs));
@@ -169,7 +174,8 @@ void read_collective(const Setting& entry, Scenario& scenario, uint32_t place) {
     if (const Setting* channels = entry.find("channels"))
         spec.channels = static_cast<uint32_t>(channels->integer(1, 64));
     if (const Setting* check = entry.find("check")) spec.checks = check->flag();
-    if (spec.algorithm == Algorithm::sharp)
+    const bool has_nvlink = scenario.graph.hosts().size() != scenario.graph.adapters().size();
+    if (!has_nvlink && (spec.algorithm == Algorithm::sharp || spec.across == Algorithm::sharp))
         warn_of_no_effect(entry, {"chunk"}, "on switches, which reduce packets", scenario);
     check_limits(entry, scenario, spec);
     scenario.collectives.push_back(std::move(spec));

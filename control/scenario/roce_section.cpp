@@ -163,6 +163,8 @@ void read_balance(const Setting& roce, Scenario& scenario) {
     read(roce, "balance", balance.kind, [](const Setting& s) {
         return static_cast<Balance>(s.choice({kBalanceNames.begin(), kBalanceNames.end()}));
     });
+    // A scheduled fabric's chips tell each other what they can reach, with no routing protocol.
+    if (balance.kind == Balance::cells && roce.find("reconvergence") == nullptr) settings.reconvergence = 10us;
     read(roce, "flowlet_gap", balance.flowlet_gap, read_positive_time);
     read(roce, "cell_size", balance.cell_size, [](const Setting& s) {
         if (size(s).count < 128 || size(s).count > 8192) s.fail("must be from 128B to 8KiB");

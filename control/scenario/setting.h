@@ -62,4 +62,9 @@ std::string read_text_file(const std::filesystem::path& file);
 /// With `numbered`, each origin is `source` and a line.
 Setting parse_yaml(const std::string& text, const std::string& source, bool numbered, const std::string& path = "");
 
+/// The value of a command's option, whose errors start with the option's name.
+inline Setting option(const char* name, const std::string& text) {
+    return {Setting::Kind::text, name, "", "", text};
+}
+
 }  // namespace fabemu

@@ -67,14 +67,28 @@ std::vector<uint32_t> Tiers::hosts_across_pods() const {
     return hosts;
 }
 
-uint32_t Tiers::rail_of(NodeIndex adapter) const {
-    const std::vector<NodeIndex>& own = graph_.hosts()[graph_[adapter].host].adapters;
-    std::set<NodeIndex> leaves;
-    for (const NodeIndex each : own) {
-        if (const auto& peer = graph_[each].peers[1]) leaves.insert(peer->node);
+// By what most hosts of a kind do, since one that is miscabled may reach fewer leaves or more.
+void Tiers::count_rails() const {
+    std::map<size_t, std::map<size_t, size_t>> votes;
+    for (const Host& host : graph_.hosts()) {
+        std::set<NodeIndex> leaves;
+        for (const NodeIndex each : host.adapters) {
+            if (const auto& peer = graph_[each].peers[1]) leaves.insert(peer->node);
+        }
+        ++votes[host.adapters.size()][graph_.switches().size() == 1 ? host.adapters.size() : leaves.size()];
     }
+    for (const auto& [ports, counts] : votes) {
+        rails_[ports] = std::max_element(counts.rbegin(), counts.rend(), [](const auto& a, const auto& b) {
+                            return a.second < b.second;
+                        })->first;
+    }
+}
+
+uint32_t Tiers::rail_of(NodeIndex adapter) const {
+    if (rails_.empty()) count_rails();
+    const std::vector<NodeIndex>& own = graph_.hosts()[graph_[adapter].host].adapters;
     const size_t place = std::find(own.begin(), own.end(), adapter) - own.begin();
-    return static_cast<uint32_t>(place * leaves.size() / own.size());
+    return static_cast<uint32_t>(place * rails_.at(own.size()) / own.size());
 }
 
 }  // namespace fabemu

@@ -1,6 +1,8 @@
 // The tiers, pods and rails of any graph, from its cables alone.
 #pragma once
 
+#include <map>
+
 #include "control/topology/graph.h"
 
 namespace fabemu {
@@ -32,11 +34,14 @@ public:
     /// The first of each pod, then the second of each, and so on.
     [[nodiscard]] std::vector<uint32_t> hosts_across_pods() const;
 
-    /// A host's adapters are shared evenly, in their order, by as many rails as the host has leaves.
+    /// A host's adapters are shared evenly, in their order, by as many rails as most such hosts have leaves.
     [[nodiscard]] uint32_t rail_of(NodeIndex adapter) const;
 
 private:
+    void count_rails() const;
+
     const Graph& graph_;
+    mutable std::map<size_t, size_t> rails_;  // by the number of a host's adapters
     std::vector<size_t> tiers_;
     size_t top_ = 0;
 };

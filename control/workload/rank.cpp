@@ -95,6 +95,7 @@ void Rank::advance(Running& running) {
             running.strand.describe(running.next, running.step);
         }
         if (!take_inputs(running)) return;
+        running.unprompted += running.step.from.empty() ? 1 : 0;
         for (const RankIndex to : running.step.to) send(running, to);
         running.has_step = false;
     }
@@ -138,7 +139,7 @@ bool Rank::is_idle() const {
                        [](const auto& way) { return !way.second.link || way.second.link->is_idle(); });
 }
 
-// A strand that receives nothing posts all its steps at once, which says nothing.
+// The steps that receive nothing are posted all at once, which says nothing.
 double Rank::progress() const {
     double done = 0;
     double all = 0;
@@ -148,9 +149,9 @@ double Rank::progress() const {
             const bool has_begun = &running < strands_.data() + channels_[running.channel].end;
             all += length / kMaxMtu;
             done += has_begun ? static_cast<double>(members_.at(running.channel)->bytes_done()) / kMaxMtu : 0;
-        } else if (running.next != running.strand.steps || !running.inboxes.empty()) {
-            all += static_cast<double>(running.strand.steps);
-            done += static_cast<double>(running.next);
+        } else {
+            all += static_cast<double>(running.strand.steps - running.unprompted);
+            done += static_cast<double>(running.next - running.unprompted);
         }
     }
     return all != 0 ? done / all : 1;

@@ -50,6 +50,7 @@ private:
         uint32_t channel = 0;
         uint32_t first_of_phase = 0;
         uint64_t next = 0;
+        uint64_t unprompted = 0;  // of the steps before that
         bool has_step = false;
         Step step;
         std::map<RankIndex, Inbox> inboxes;

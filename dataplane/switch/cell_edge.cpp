@@ -1,6 +1,7 @@
 // Requests, grants and reassembly. Each data cell also says how much its queue wants, which spares most requests.
 #include "dataplane/switch/cell_edge.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "dataplane/flow/shared_buffer.h"
@@ -16,7 +17,11 @@ constexpr uint64_t kQuantum = 4 * uint64_t{wire::kMaxFrameSize};
 // What a port has granted and not yet sent on covers the way to the far leaf and back several times.
 constexpr Time kWindow = 10us;
 constexpr unsigned kLeastFramesOfWindow = 16;
-constexpr unsigned kWindowsOfPatience = 20;
+
+// The ways of a stream's cells differ by little, so a gap with whole frames behind it is soon known for a loss. Silence
+// may only be a long queue.
+constexpr unsigned kWindowsOfLook = 2;
+constexpr unsigned kLooksOfSilence = 10;
 
 Bytes window_of(const Port& port) {
     return scaled_to(port.link(), kWindow + 8 * port.link().delay, kLeastFramesOfWindow);
@@ -32,7 +37,7 @@ void CellEdge::watch() {
         const auto frames = static_cast<int64_t>(window_of(port).count / wire::kMaxFrameSize);
         if (port.peer() != nullptr) patience = std::max(patience, port.time_to_send(wire::kMaxFrameSize) * frames);
     }
-    timer_.set(node_.now() + kWindowsOfPatience * patience);
+    timer_.set(node_.now() + kWindowsOfLook * patience);
 }
 
 void CellEdge::pass(PacketPtr cell) {
@@ -40,7 +45,7 @@ void CellEdge::pass(PacketPtr cell) {
                                                               : owner_.send(std::move(cell));
 }
 
-void CellEdge::signal(const Stream& stream, Kind kind, uint64_t bytes) {
+void CellEdge::signal(const Stream& stream, Kind kind, uint64_t bytes, uint64_t sent) {
     PacketPtr cell = node_.engine().packets().allocate();
     cell->headers.network = wire::Network::ipv6;
     cell->headers.bth.opcode = IBV_OPCODE_RC_ACKNOWLEDGE;  // no data
@@ -50,12 +55,12 @@ void CellEdge::signal(const Stream& stream, Kind kind, uint64_t bytes) {
     cell->set_payload(0);
     cell->frame_size = kSignalSize;
     cell->ingress_vl = kNotificationPriority;
-    cell->cell = {kind, stream.priority, 0, 0, bytes};
+    cell->cell = {kind, stream.priority, 0, sent, bytes};
     pass(std::move(cell));
 }
 
 void CellEdge::ask(const Stream& stream, Ingress& queue) {
-    signal(stream, Kind::request, queue.told = queue.arrived);
+    signal(stream, Kind::request, queue.told = queue.arrived, queue.sent);
 }
 
 void CellEdge::take_from_host(PacketPtr frame) {
@@ -111,7 +116,7 @@ void CellEdge::take_cell(PacketPtr cell) {
     watch();
     if (cell->cell.kind != Kind::request) {
         assemble(egress, std::move(cell));
-    } else if (egress.wanted <= egress.granted) {  // it asks again, so the grant was lost
+    } else if (cell->cell.start < egress.granted) {  // it has not used the grant, which may be lost
         signal(stream, Kind::grant, egress.granted);
     }
     on_room(egress.port, stream.priority);
@@ -154,7 +159,7 @@ void CellEdge::advance(Egress& egress, uint64_t delivered) {
 void CellEdge::deliver_in_order(Egress& egress) {
     for (auto next = egress.assemblies.begin(); next != egress.assemblies.end() && next->first <= egress.delivered;) {
         Assembly& assembly = next->second;
-        if (!assembly.frame || assembly.bytes != assembly.frame->cell.whole_size) {
+        if (!assembly.is_whole()) {
             ++next;
             continue;
         }
@@ -169,18 +174,23 @@ void CellEdge::deliver_in_order(Egress& egress) {
     }
 }
 
-void CellEdge::give_up_gap(Egress& egress) {
-    while (!egress.assemblies.empty()) {
+bool CellEdge::has_whole_frame(const Egress& egress) {
+    return std::any_of(egress.assemblies.begin(), egress.assemblies.end(),
+                       [](const auto& entry) { return entry.second.is_whole(); });
+}
+
+void CellEdge::give_up_gaps(Egress& egress, bool all) {
+    while (all ? !egress.assemblies.empty() : has_whole_frame(egress)) {
         const auto first = egress.assemblies.begin();
         advance(egress, first->first);
-        if (first->second.frame && first->second.bytes == first->second.frame->cell.whole_size) {
+        if (first->second.is_whole()) {
             deliver_in_order(egress);
         } else {
             node_.port(egress.port).count_drop(Drop::cell_lost);
             egress.assemblies.erase(first);
         }
     }
-    advance(egress, egress.granted);
+    if (all) advance(egress, egress.granted);
     on_room(egress.port, egress.stream.priority);
 }
 
@@ -197,7 +207,10 @@ void CellEdge::on_timer() {
         const bool awaits = egress.granted > egress.delivered || !egress.assemblies.empty();
         const uint64_t before = std::exchange(egress.delivered_at_last_look, awaits ? egress.delivered : UINT64_MAX);
         if (!awaits) continue;
-        if (before == egress.delivered) give_up_gap(egress);
+        const bool had_frame = std::exchange(egress.had_whole_frame, has_whole_frame(egress));
+        egress.still_looks = before == egress.delivered ? egress.still_looks + 1 : 0;
+        if (egress.still_looks >= (had_frame ? 1 : kLooksOfSilence))
+            give_up_gaps(egress, egress.still_looks >= kLooksOfSilence);
         watch();
     }
 }

@@ -59,6 +59,8 @@ private:
     struct Assembly {
         uint32_t bytes = 0;
         PacketPtr frame;  // which comes with the last cell
+
+        [[nodiscard]] bool is_whole() const { return frame && bytes == frame->cell.whole_size; }
     };
 
     struct Egress {
@@ -69,6 +71,8 @@ private:
         uint64_t delivered = 0;
         uint64_t delivered_at_last_look = UINT64_MAX;
         bool in_turn = false;
+        bool had_whole_frame = false;  // at the last look
+        unsigned still_looks = 0;
         std::map<uint64_t, Assembly> assemblies;  // by a frame's start
     };
 
@@ -78,7 +82,7 @@ private:
         bool running = false;
     };
 
-    void signal(const Stream& stream, Cell::Kind kind, uint64_t bytes);
+    void signal(const Stream& stream, Cell::Kind kind, uint64_t bytes, uint64_t sent = 0);
     void pass(PacketPtr cell);
     void ask(const Stream& stream, Ingress& queue);
     void on_grant(const Stream& stream, uint64_t granted);
@@ -86,7 +90,10 @@ private:
     void assemble(Egress& egress, PacketPtr cell);
     void deliver_in_order(Egress& egress);
     void advance(Egress& egress, uint64_t delivered);
-    void give_up_gap(Egress& egress);
+    static bool has_whole_frame(const Egress& egress);
+
+    /// Those before a whole frame, or `all`.
+    void give_up_gaps(Egress& egress, bool all);
     void watch();
 
     Node& node_;
