@@ -37,17 +37,26 @@ find_package(fmt REQUIRED)
 find_package(yaml-cpp REQUIRED)
 pkg_check_modules(DPDK REQUIRED IMPORTED_TARGET libdpdk)
 pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncurses)
 pkg_check_modules(NETLINK REQUIRED IMPORTED_TARGET libnl-route-3.0)
 pkg_check_modules(PCAP REQUIRED IMPORTED_TARGET libpcap)
 find_library(SLIRP slirp REQUIRED) # its pkg-config file asks for all of GLib
+find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED)
 
 # The program finds its other files relative to itself, so the build folder has the layout of an installation.
 set(FABEMU_PRELOAD_DIR lib/fabemu)
 set(FABEMU_SHIPPED_DIR share/fabemu/emu_topologies)
 set(FABEMU_VM_DIR share/fabemu/vm)
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/fabemu)
+set(FABEMU_PAGE_DIR share/fabemu/page)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${FABEMU_PAGE_DIR})
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/emu_topologies ${PROJECT_BINARY_DIR}/${FABEMU_SHIPPED_DIR} SYMBOLIC)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/vm ${PROJECT_BINARY_DIR}/${FABEMU_VM_DIR} SYMBOLIC)
+file(GLOB page_parts CONFIGURE_DEPENDS control/insight/page/*.html control/insight/page/*.css control/insight/page/*.js)
+file(REAL_PATH ${CHART_JS} chart_file)
+foreach(part ${page_parts} ${CHART_JS})
+  get_filename_component(name ${part} NAME)
+  file(CREATE_LINK ${part} ${PROJECT_BINARY_DIR}/${FABEMU_PAGE_DIR}/${name} SYMBOLIC)
+endforeach()
 
 # One folder, one target: fabemu_<folder>, made of every source file in it.
 function(fabemu_library folder)
@@ -83,24 +92,28 @@ fabemu_library(control/scenario PUBLIC fabemu_sm fabemu_workload PRIVATE fabemu_
 fabemu_library(control/insight PUBLIC fabemu_scenario fabemu_planner Boost::json)
 fabemu_library(control/run PUBLIC fabemu_insight fabemu_io)
 
-# The preload library goes into other people's programs, so it links to nothing but libc. It defines the functions that
-# fortification would replace, and checks the pointers that libc's headers promise are never null.
-file(GLOB preload_sources CONFIGURE_DEPENDS control/preload/*.cpp)
-add_library(fabemu_preload MODULE ${preload_sources})
-target_include_directories(fabemu_preload PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_options(fabemu_preload PRIVATE -U_FORTIFY_SOURCE -fno-exceptions -fno-rtti -fvisibility=hidden
-                                              -fno-delete-null-pointer-checks)
-target_link_options(fabemu_preload PRIVATE -static-libstdc++ -static-libgcc -Wl,-z,defs -Wl,--exclude-libs,ALL
-                                           -Wl,--version-script=${PROJECT_SOURCE_DIR}/control/preload/exports.map)
-set_target_properties(fabemu_preload PROPERTIES OUTPUT_NAME fabemu-preload
-                                                LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${FABEMU_PRELOAD_DIR})
+# These libraries go into other people's programs, so they link to nothing but libc. They define the functions that
+# fortification would replace, and check the pointers that libc's headers promise are never null.
+foreach(folder control/preload control/preload/clock)
+  get_filename_component(name ${folder} NAME)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(fabemu_${name} MODULE ${sources})
+  target_include_directories(fabemu_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(fabemu_${name} PRIVATE -U_FORTIFY_SOURCE -fno-exceptions -fno-rtti -fvisibility=hidden
+                                                -fno-delete-null-pointer-checks)
+  target_link_options(fabemu_${name} PRIVATE -static-libstdc++ -static-libgcc -Wl,-z,defs -Wl,--exclude-libs,ALL
+                                             -Wl,--version-script=${PROJECT_SOURCE_DIR}/control/preload/exports.map)
+  set_target_properties(fabemu_${name} PROPERTIES OUTPUT_NAME fabemu-${name}
+                                                  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${FABEMU_PRELOAD_DIR})
+endforeach()
 
 fabemu_library(control/host PUBLIC fabemu_run)
 fabemu_library(control/lab PUBLIC fabemu_host Threads::Threads PRIVATE PkgConfig::NETLINK ${SLIRP})
 target_compile_definitions(fabemu_lab PRIVATE FABEMU_PRELOAD_DIR="${FABEMU_PRELOAD_DIR}"
                                               FABEMU_SHIPPED_DIR="${FABEMU_SHIPPED_DIR}"
-                                              FABEMU_VM_DIR="${FABEMU_VM_DIR}")
-fabemu_library(control/cli PUBLIC fabemu_lab)
+                                              FABEMU_VM_DIR="${FABEMU_VM_DIR}"
+                                              FABEMU_PAGE_DIR="${FABEMU_PAGE_DIR}")
+fabemu_library(control/cli PUBLIC fabemu_lab PRIVATE PkgConfig::NCURSES)
 
 if(FABEMU_SANITIZE)
   # Compiled many files at a time, these take a third as long. So no two of a folder's files may share a private name.
@@ -116,7 +129,9 @@ target_compile_definitions(fabemu PRIVATE FABEMU_VERSION="${PROJECT_VERSION}")
 set_target_properties(fabemu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 install(TARGETS fabemu RUNTIME DESTINATION bin)
-install(TARGETS fabemu_preload LIBRARY DESTINATION ${FABEMU_PRELOAD_DIR})
+install(TARGETS fabemu_preload fabemu_clock LIBRARY DESTINATION ${FABEMU_PRELOAD_DIR})
+install(FILES ${page_parts} DESTINATION ${FABEMU_PAGE_DIR})
+install(FILES ${chart_file} DESTINATION ${FABEMU_PAGE_DIR} RENAME chart.min.js)
 install(DIRECTORY emu_topologies/ DESTINATION ${FABEMU_SHIPPED_DIR})
 install(DIRECTORY vm/ DESTINATION ${FABEMU_VM_DIR} USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(FILES README.md LICENSE DESTINATION share/doc/fabemu)

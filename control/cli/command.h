@@ -56,7 +56,11 @@ std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> shell_command();
 std::unique_ptr<Command> show_command();
 std::unique_ptr<Command> sweep_command();
+std::unique_ptr<Command> top_command();
+std::unique_ptr<Command> trace_command();
+std::unique_ptr<Command> ui_command();
 std::unique_ptr<Command> up_command();
+std::unique_ptr<Command> why_command();
 std::unique_ptr<Command> with_command();
 
 }  // namespace fabemu::cli

@@ -58,7 +58,9 @@ json::object run_apart(const Scenario& scenario, const RunOptions& options) {
             const Outcome outcome = run_scenario(scenario, options);
             if (!options.out.empty()) keep_outcome(options.out, scenario.name, outcome);
             if (!outcome.capture_error.empty()) throw std::runtime_error(outcome.capture_error);
-            send_and_close(pipe.writer, {{"result", outcome.result}, {"interrupted", outcome.interrupted}});
+            send_and_close(
+                pipe.writer,
+                {{"result", outcome.result}, {"interrupted", outcome.interrupted}, {"replay", outcome.replay}});
         } catch (const std::exception& error) {
             send_and_close(pipe.writer, error_message(error));
         }
@@ -86,6 +88,7 @@ class Compare final : public Command {
         const std::vector<Scenario> scenarios = load_all();
         if (!out_.empty()) prepare_folder(out_);
         json::array runs;
+        json::array replays;
         bool interrupted = false;
         for (size_t i = 0; i < scenarios.size() && !interrupted; ++i) {
             RunOptions options{out_.empty() ? "" : fmt::format("{}/{}", out_, i + 1)};
@@ -94,6 +97,8 @@ class Compare final : public Command {
             json::object message = run_apart(scenarios[i], options);
             interrupted = message.at("interrupted") == true;
             runs.push_back(std::move(message.at("result")));
+            replays.push_back(std::move(message.at("replay")));
+            replays.back().as_object()["title"] = fmt::format("{}={}", key_, values_[i]);
         }
 
         const json::object comparison{
@@ -103,6 +108,7 @@ class Compare final : public Command {
         if (!out_.empty()) {
             write_file(out_ + "/comparison.json", pretty(comparison));
             write_file(out_ + "/comparison.txt", text);
+            write_page(out_ + "/comparison.html", scenarios.front().name, std::move(replays), text);
         }
         if (interrupted) return kInterrupted;
         return std::all_of(runs.begin(), runs.end(), [](const json::value& run) { return passes(run.as_object()); })

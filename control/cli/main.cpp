@@ -19,7 +19,7 @@ struct Entry {
     std::unique_ptr<Command> (*make)();
 };
 
-constexpr std::array<Entry, 17> kCommands{{
+constexpr std::array<Entry, 21> kCommands{{
     {"demo", "Run real verbs programs across a three-tier fabric, and explain the result", demo_command},
     {"up", "Start a lab in the background", up_command},
     {"exec", "Run a program on one of a lab's hosts", exec_command},
@@ -34,6 +34,10 @@ constexpr std::array<Entry, 17> kCommands{{
     {"export", "Write a topology as YAML, or for ibnetdiscover, Slurm or Graphviz", export_command},
     {"ls", "List the running labs", ls_command},
     {"show", "Show a lab's health, ports, routes, counters, partitions or flows, or a path", show_command},
+    {"why", "Explain what has failed or is slow in a lab: the place, the cause and the remedy", why_command},
+    {"trace", "Follow the next packets of a flow hop by hop", trace_command},
+    {"top", "Watch a lab's busiest and most blocked ports, and its flows", top_command},
+    {"ui", "Have a lab serve its dashboard and its telemetry on loopback", ui_command},
     {"fault", "Add, list or remove faults on a running lab", fault_command},
     {"capture", "Write what crosses a link to a file or pipe, for Wireshark", capture_command},
     {"sweep", "Have the subnet manager discover and program a lab again", sweep_command},

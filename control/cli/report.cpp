@@ -6,6 +6,7 @@
 #include "control/cli/collective_text.h"
 #include "control/cli/health_text.h"
 #include "control/cli/text.h"
+#include "control/run/result.h"
 
 namespace fabemu::cli {
 namespace {
@@ -14,6 +15,15 @@ namespace {
 bool ran_side_by_side(const json::object& flows) {
     return flows.size() > 1 && std::all_of(flows.begin(), flows.end(),
                                            [](const auto& flow) { return flow.value().at("status") == "running"; });
+}
+
+bool has_failure(const json::object& result) {
+    const auto any_failed = [&](const char* key) {
+        const json::object& all = result.at(key).as_object();
+        return std::any_of(all.begin(), all.end(),
+                           [](const auto& each) { return each.value().at("status") == "failed"; });
+    };
+    return !passes(result) || any_failed("flows") || any_failed("collectives");
 }
 
 std::string apps_text(const json::array& apps) {
@@ -64,7 +74,7 @@ std::string app_outcome(const json::value& app) {
     return app.at("status").is_null() ? "still running at the end" : "exit status " + cell(app.at("status"));
 }
 
-std::string report_text(const std::string& scenario, const json::object& result) {
+std::string report_text(const std::string& scenario, const json::object& result, bool explains) {
     std::string text = fmt::format("{}: {}, seed {}, {} of fabric time, {:.2f} s of CPU\n", scenario,
                                    mode_text(result.at("mode")), cell(result.at("seed")),
                                    time_cell(result.at("fabric_time_us")), number_of(result.at("cost").at("cpu_s")));
@@ -100,6 +110,8 @@ std::string report_text(const std::string& scenario, const json::object& result)
     text += findings_text(result.at("findings"), "Finding, ");
     if (const json::array& expected = result.at("expectations").as_array(); !expected.empty())
         section(expectations_text(expected));
+    if ((explains || has_failure(result)) && !result.at("why").as_array().empty())
+        section("Why:\n\n" + why_text(result.at("why")));
     return text;
 }
 

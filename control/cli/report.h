@@ -7,7 +7,8 @@ namespace fabemu::cli {
 
 constexpr size_t kFlowsListed = 32;
 
-std::string report_text(const std::string& scenario, const json::object& result);
+/// With the diagnosis if something has failed, or if `explains`.
+std::string report_text(const std::string& scenario, const json::object& result, bool explains = false);
 
 /// How one of a result's apps ended.
 std::string app_outcome(const json::value& app);

@@ -31,8 +31,9 @@ class RunCommand final : public Command {
     void declare(Arguments& arguments) override {
         spec_.declare(arguments);
         arguments.optional("--out", "DIR", options_.out,
-                           "Keep the report, the result, the counters and any captures here");
+                           "Keep the report, its replay as HTML, the result, the series and any captures here");
         arguments.optional("--junit", "FILE", junit_, "Write JUnit XML, with a case for each expectation and app");
+        arguments.flag("--why", why_, "Print the diagnosis even if nothing has failed");
         arguments.flag("--live", options_.live, "Run on the wall clock, as a lab, even without apps");
         arguments.flag("--progress", options_.progress, "Show the progress bar even without a terminal");
         arguments.optional("--lab", "NAME", options_.lab, "The name of the lab, if the run is live");
@@ -49,7 +50,7 @@ class RunCommand final : public Command {
         options_.app_output = json_ ? STDERR_FILENO : STDOUT_FILENO;
         const Outcome outcome = run_scenario(scenario, options_);
 
-        fmt::print("{}", json_ ? pretty(outcome.result) : report_text(scenario.name, outcome.result));
+        fmt::print("{}", json_ ? pretty(outcome.result) : report_text(scenario.name, outcome.result, why_));
         if (!options_.out.empty()) keep_outcome(options_.out, scenario.name, outcome);
         if (!junit_.empty()) {
             const std::string trouble = outcome.interrupted ? "it was interrupted" : outcome.capture_error;
@@ -64,6 +65,7 @@ class RunCommand final : public Command {
     RunOptions options_;
     std::string junit_;
     bool json_ = false;
+    bool why_ = false;
 };
 
 }  // namespace

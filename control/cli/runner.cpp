@@ -13,7 +13,10 @@
 #include "control/cli/interrupt.h"
 #include "control/cli/progress_bar.h"
 #include "control/cli/report.h"
+#include "control/insight/frame_forms.h"
+#include "control/insight/page.h"
 #include "control/lab/background_lab.h"
+#include "control/lab/installation.h"
 #include "control/lab/lab.h"
 #include "control/run/result.h"
 #include "control/run/run.h"
@@ -47,6 +50,8 @@ void ask_for_huge_pages() {
 void warn_of_open_end(const Scenario& scenario) {
     const auto endless =
         std::find_if(scenario.flows.begin(), scenario.flows.end(), [](const FlowSpec& flow) { return !flow.size; });
+    if (scenario.slowdown && scenario.apps.empty())
+        fmt::print(stderr, "fabemu: warning: 'clock: fabric' is for programs, and {} has no apps\n", scenario.name);
     if (scenario.flows.empty() && scenario.collectives.empty() && scenario.apps.empty()) {
         fmt::print(stderr, "fabemu: warning: {} has no traffic and no apps, so the run ends once the fabric is up\n",
                    scenario.name);
@@ -64,13 +69,21 @@ Outcome outcome_of(Run& run, json::object result, bool interrupted, const RunOpt
     });
     if (early != 0)
         fmt::print(stderr, "fabemu: warning: {} of the flows ended within the warmup, so their gbps is 0\n", early);
-    return {std::move(result), options.out.empty() ? "" : pretty(view_counters(run.fabric(), {})), run.flush_captures(),
-            interrupted};
+    Outcome outcome{.result = std::move(result), .capture_error = run.flush_captures(), .interrupted = interrupted};
+    if (options.out.empty()) return outcome;
+    const std::vector<Frame> frames = run.take_recording();
+    if (!frames.empty()) outcome.files = series_of(frames, run.observatory());
+    outcome.files.emplace_back("counters.json", pretty(view_counters(run.fabric(), {})));
+    outcome.replay = {{"title", ""}, {"mode", outcome.result.at("mode")}, {"findings", outcome.result.at("why")}};
+    outcome.replay["layout"] = layout_of(run.scenario().graph);
+    json::array& compacted = outcome.replay["frames"].emplace_array();
+    for (const Frame& frame : frames) compacted.push_back(compact(frame));
+    return outcome;
 }
 
 Outcome run_virtual(const Scenario& scenario, const RunOptions& options) {
     HeapBufferPool buffers;
-    Run run(scenario, buffers, {true, options.out, {}, kLargeFabric});
+    Run run(scenario, buffers, {true, options.out, {}, kLargeFabric, !options.out.empty()});
     Interrupt interrupt;
     const bool interrupted = !drive(run, interrupt, options.progress);
     return outcome_of(run, result_of(run, {}), interrupted, options);
@@ -124,8 +137,16 @@ Outcome run_scenario(const Scenario& scenario, const RunOptions& options) {
 
 void keep_outcome(const std::string& out, const std::string& scenario, const Outcome& outcome) {
     write_file(fs::path(out) / "result.json", pretty(outcome.result));
-    write_file(fs::path(out) / "counters.json", outcome.counters);
-    write_file(fs::path(out) / "report.txt", report_text(scenario, outcome.result));
+    for (const auto& [name, content] : outcome.files) write_file(fs::path(out) / name, content);
+    const std::string text = report_text(scenario, outcome.result);
+    write_file(fs::path(out) / "report.txt", text);
+    write_page(fs::path(out) / "report.html", scenario, json::array(1, outcome.replay), text);
+}
+
+void write_page(const fs::path& file, const std::string& title, json::array replays, const std::string& text) {
+    json::object data{{"title", title}, {"text", text}};
+    data["runs"] = std::move(replays);
+    write_file(file, page_of(page_assets(), data));
 }
 
 void write_file(const fs::path& path, const std::string& content) {

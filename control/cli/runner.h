@@ -22,7 +22,9 @@ struct RunOptions {
 
 struct Outcome {
     json::object result;
-    std::string counters;  ///< as JSON, if there is a folder to keep them in
+    // If there is a folder to keep them in.
+    std::vector<std::pair<std::string, std::string>> files;  ///< the counters and the series, by name
+    json::object replay;                                     ///< what the page shows of a run
     std::string capture_error;
     bool interrupted = false;
 };
@@ -36,8 +38,12 @@ void prepare_folder(const std::string& folder, const std::string& given_as = "")
 /// A live one at most once in a process.
 Outcome run_scenario(const Scenario& scenario, const RunOptions& options);
 
-/// Writes the report, the result and the counters.
+/// Writes the report as text and as a page, the result, the counters and the series.
 void keep_outcome(const std::string& out, const std::string& scenario, const Outcome& outcome);
+
+/// One page with these side by side, under the report in words.
+void write_page(const std::filesystem::path& file, const std::string& title, json::array replays,
+                const std::string& text);
 
 /// The file appears whole or not at all.
 void write_file(const std::filesystem::path& path, const std::string& content);

@@ -113,6 +113,27 @@ std::string ports_down_text(const json::value& ports, std::string_view prefix) {
     return text;
 }
 
+std::string size_cell(const json::value& bytes) {
+    return format_size(bytes.to_number<uint64_t>());
+}
+
+std::string why_text(const json::value& findings) {
+    constexpr size_t kOfKind = 4;
+    std::vector<std::string> parts;
+    std::map<std::string, size_t> counts;
+    for (const json::value& finding : findings.as_array()) {
+        if (++counts[cell(finding.at("kind"))] > kOfKind) continue;
+        parts.push_back(fmt::format("{} at {}\n  Cause:  {}.\n  Remedy: {}\n", cell(finding.at("kind")),
+                                    cell(finding.at("place")), cell(finding.at("message")),
+                                    cell(finding.at("remedy"))));
+    }
+    for (const auto& [kind, count] : counts) {
+        if (count > kOfKind)
+            parts.push_back(fmt::format("{} at {} more places (--json lists them)\n", kind, count - kOfKind));
+    }
+    return fmt::format("{}", fmt::join(parts, "\n"));
+}
+
 std::string findings_text(const json::value& findings, std::string_view prefix, size_t shown) {
     std::string out;
     std::map<std::string, size_t> counts;

@@ -26,6 +26,7 @@ std::string gbps_cell(const json::value& gbps);
 std::string time_cell(const json::value& microseconds);
 std::string index_cell(const json::value& index);
 std::string percent_cell(const json::value& share);
+std::string size_cell(const json::value& bytes);
 
 /// "InfiniBand" or "RoCEv2".
 std::string mode_text(const json::value& mode);
@@ -48,5 +49,8 @@ constexpr size_t kFindingsOfKind = 8;
 
 /// The first `shown` of each kind.
 std::string findings_text(const json::value& findings, std::string_view prefix, size_t shown = kFindingsOfKind);
+
+/// Of a diagnosis: for each its place, its cause and its remedy.
+std::string why_text(const json::value& findings);
 
 }  // namespace fabemu::cli

@@ -5,8 +5,10 @@
 #include <fstream>
 
 #include "control/cli/spec_arguments.h"
+#include "control/cli/subject_arguments.h"
 #include "control/cli/text.h"
 #include "control/lab/background_lab.h"
+#include "control/lab/federation.h"
 #include "control/lab/installation.h"
 #include "control/lab/lab_folder.h"
 #include "control/lab/process.h"
@@ -27,6 +29,17 @@ int run_to_its_end(const std::vector<std::string>& program, const Environment& e
         const int signal = sigwaitinfo(&signals, &received);
         const bool from_terminal = received.si_code == SI_KERNEL;  // then the child has had it too
         if (signal > 0 && signal != SIGCHLD && !from_terminal) kill(child, signal);
+    }
+}
+
+void explain(const std::string& lab) {
+    constexpr int kPatienceMs = 10'000;
+    try {
+        const json::value answer = ask_lab(lab, SubjectArguments().request("why"), kPatienceMs);
+        if (!answer.at("findings").as_array().empty())
+            fmt::print(stderr, "\nfabemu: the command has failed. This is what the fabric saw:\n\n{}",
+                       why_text(answer.at("findings")));
+    } catch (const LabClient::Lost&) {  // the command may have taken it down
     }
 }
 
@@ -53,6 +66,7 @@ class With final : public Command {
         for (std::string line; std::getline(log, line);) {
             if (line.starts_with("fabemu: ")) fmt::print(stderr, "{}\n", line);
         }
+        if (status != 0) explain(lab.name());
         return status;
     }
 

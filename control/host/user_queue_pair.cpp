@@ -161,6 +161,7 @@ void UserQueuePair::complete_receive(const Completion& completion) {
 void UserQueuePair::complete(WorkRing* work, UserCompletionQueue& queue, const Completion& completion, bool visible) {
     if (work != nullptr) work->completed = work->ring.after(work->completed);
     if (!visible) return;
+    context_.has_completed = true;
     // First, so that whoever sees the completion can post again.
     if (work != nullptr) work->ring.set_consumer(work->completed);
     if (!queue.add(qp_->number(), completion) && !std::exchange(overran_, true)) context_.unattended.insert(handle_);

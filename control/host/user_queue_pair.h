@@ -25,6 +25,7 @@ public:
         const HandleTable<AddressHandle>& addresses;
         /// The handles of those that need `attend` without a doorbell. Receives have none, but must be flushed too.
         std::set<uint32_t>& unattended;
+        bool& has_completed;
     };
 
     struct Request {

@@ -22,6 +22,9 @@ public:
     /// True if any had been rung.
     bool answer_doorbells();
 
+    /// Whether the program has been given a completion since the last call.
+    bool take_news() { return std::exchange(has_completed_, false); }
+
     /// Whether some queue pair has to be looked at now and then, by `attend`, without a doorbell.
     [[nodiscard]] bool needs_attention() const { return !unattended_.empty(); }
     void attend();
@@ -82,6 +85,7 @@ private:
     std::optional<EventPipe> async_events_;
     std::vector<std::shared_ptr<EventPipe>> channels_;
     std::set<uint32_t> unattended_;
+    bool has_completed_ = false;
     HandleTable<ProtectionDomain> domains_{DeviceLimits::kDomains};
     HandleTable<Key> regions_{RegionTable::kCapacity};
     HandleTable<Key> windows_{RegionTable::kCapacity};

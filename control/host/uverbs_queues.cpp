@@ -81,7 +81,8 @@ std::pair<ib_uverbs_create_qp_resp, rxe_create_qp_resp> UverbsDevice::add_qp(con
         throw_errno(EINVAL);
     }
     const auto qp = std::make_shared<UserQueuePair>(
-        UserQueuePair::Context{adapter_, file_, *async_events_, addresses_, unattended_}, queue_pairs_.next(),
+        UserQueuePair::Context{adapter_, file_, *async_events_, addresses_, unattended_, has_completed_},
+        queue_pairs_.next(),
         UserQueuePair::Request{service_of_type(request.qp_type), domains_.at(request.pd_handle),
                                completion_queues_.at(request.send_cq_handle),
                                completion_queues_.at(request.recv_cq_handle), shared, capacity, request.sq_sig_all != 0,

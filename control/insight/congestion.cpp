@@ -26,7 +26,7 @@ void add_once(std::vector<std::string>& names, const std::string& name) {
 
 struct Victims {
     Backpressure::Root root;
-    std::vector<std::string> flows;
+    std::vector<FlowId> flows;
     std::vector<std::string> senders;
     double worst = 0;
 };
@@ -54,6 +54,12 @@ Observation describe(const FabricState& fabric, const Victims& victims) {
         victims.senders};
     add_once(finding.nodes, near_name(*root.port));
     add_once(finding.nodes, far_name(*root.port));
+    finding.place = link_name(*root.port);
+    finding.flows = victims.flows;
+    finding.ports = {root.port};
+    if (victims.root.is_receiver)
+        finding.remedy =
+            fmt::format("Cure {}, or move the victim to another {}.", far_name(*root.port), fabric.lane_word());
     return {std::move(finding), subject_of(root), victims.flows.size()};
 }
 
@@ -83,6 +89,9 @@ std::vector<Observation> find_storms(const FabricState& fabric, const Backpressu
             {far_name(*origin.port)}};
         finding.nodes.insert(finding.nodes.end(), switches.begin(), switches.end());
         for (const std::string& host : hosts) add_once(finding.nodes, host);
+        finding.place = far_name(*origin.port);
+        finding.ports = {origin.port};
+        std::remove_copy(links.begin(), links.end(), std::back_inserter(finding.ports), origin.port);
         storms.push_back({std::move(finding), fmt::format("{}:{}", subject_of(origin), origin.lane), links.size()});
     }
     return storms;
@@ -101,11 +110,9 @@ std::vector<Observation> find_victims(const FabricState& fabric, const Backpress
             const auto path = trace(*held.port, qp->headers_to(*peer));
             if (!is_bystander(path, pressure, *root->output.port)) continue;
             Victims& victims = by_root[{root->output.port, 0}];
-            const std::string name = name_of(*qp);
             victims.root = *root;
-            victims.flows.push_back(!name.empty() ? "flow " + name
-                                                  : fmt::format("QP {:#x} from {} to {}", raw(qp->number()),
-                                                                adapter->name(), far_name(*path.back())));
+            victims.flows.push_back(
+                {name_of(*qp), adapter->name(), far_name(*path.back()), raw(qp->number()), raw(peer->number)});
             add_once(victims.senders, adapter->name());
             victims.worst = std::max(victims.worst, share);
         }

@@ -1,18 +1,14 @@
 // Storms and victims, from the backpressure of one window.
 #pragma once
 
-#include <functional>
-
 #include "control/insight/backpressure.h"
+#include "control/insight/directory.h"
 #include "control/insight/finding_log.h"
 
 namespace fabemu {
 
 /// One for each adapter that holds back its own link and, through that, others.
 std::vector<Observation> find_storms(const FabricState& fabric, const Backpressure& pressure);
-
-/// What to call a queue pair's traffic; empty if it has no name of its own.
-using FlowNamer = std::function<std::string(const QueuePair&)>;
 
 /// One for each root of congestion that holds up flows which neither pass it nor fill any link of their own.
 std::vector<Observation> find_victims(const FabricState& fabric, const Backpressure& pressure,

@@ -52,12 +52,14 @@ Observation describe(const FabricState& fabric, std::vector<Output> cycle) {
     std::vector<std::string> steps;
     for (const Output& output : cycle) {
         finding.nodes.push_back(output.port->node().name());
+        finding.ports.push_back(output.port);
         steps.push_back(fmt::format("{} port {} {} {}", finding.nodes.back(), output.port->number(), fabric.lane_word(),
                                     output.lane));
     }
     finding.message =
         fmt::format("each of these outputs {} a buffer that only the next can drain: {}",
                     fabric.is_ethernet() ? "is paused by" : "waits for credits from", fmt::join(steps, " -> "));
+    finding.place = fmt::format("{}", fmt::join(finding.nodes, ", "));
     std::string subject = finding.message;
     return {std::move(finding), std::move(subject)};
 }

@@ -3,13 +3,47 @@
 
 #include <fmt/format.h>
 
+#include "control/topology/quantity.h"
+#include "dataplane/engine/port.h"
+
 namespace fabemu {
+
+std::string FlowId::label() const {
+    if (!name.empty()) return "flow " + name;
+    const auto end = [](const std::string& node, uint32_t qp) {
+        return qp != 0 ? fmt::format("{} QP {:#x}", node, qp) : node;
+    };
+    return to.empty() ? end(from, from_qp) : fmt::format("{} to {}", end(from, from_qp), end(to, to_qp));
+}
 
 std::string list_some(const std::vector<std::string>& names) {
     constexpr size_t kShown = 6;
     const auto end = names.begin() + static_cast<ptrdiff_t>(std::min(names.size(), kShown));
     return fmt::format("{}{}", fmt::join(names.begin(), end, ", "),
                        end != names.end() ? fmt::format(" and {} more", names.end() - end) : "");
+}
+
+std::string list_some(const std::vector<FlowId>& flows) {
+    std::vector<std::string> labels;
+    labels.reserve(flows.size());
+    for (const FlowId& flow : flows) labels.push_back(flow.label());
+    return list_some(labels);
+}
+
+std::string port_name(const Port& port) {
+    return port.node().is_switch() ? fmt::format("{} port {}", port.node().name(), port.number()) : port.node().name();
+}
+
+std::string link_name(const Port& port) {
+    return port.peer() != nullptr ? fmt::format("{} to {}", port_name(port), port.peer()->node().name())
+                                  : port_name(port);
+}
+
+std::string when_text(Time from, Time until) {
+    const std::string first = format_time(from);
+    if (until == kNever) return "since " + first;
+    const std::string last = format_time(until);
+    return first == last ? "at " + first : fmt::format("from {} to {}", first, last);
 }
 
 }  // namespace fabemu

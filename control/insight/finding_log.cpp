@@ -5,8 +5,6 @@
 
 #include <utility>
 
-#include "control/topology/quantity.h"
-
 namespace fabemu {
 
 void FindingLog::note(std::vector<Observation> seen, Time from, Time now) {
@@ -29,12 +27,11 @@ void FindingLog::append_to(std::vector<Finding>& findings) const {
     for (const Entry& entry : entries_) {
         const auto streak = streaks_.find(entry.greatest.subject);
         const bool lasts = streak != streaks_.end() && streak->second.looks >= looks_needed_;
-        const std::string first = format_time(entry.first);
-        std::string when = lasts ? "since " + first : fmt::format("from {} to {}", first, format_time(entry.last));
-        if (!lasts && entry.first == entry.last) when = "at " + first;
-        if (entry.episodes > 1) when = fmt::format("{} times {}", entry.episodes, when);
         Finding& finding = findings.emplace_back(entry.greatest.finding);
-        finding.message = fmt::format("{}: {}", when, finding.message);
+        finding.from = entry.first;
+        finding.until = lasts ? kNever : entry.last;
+        finding.message = fmt::format("{}{}: {}", entry.episodes > 1 ? fmt::format("{} times ", entry.episodes) : "",
+                                      when_text(finding.from, finding.until), finding.message);
     }
 }
 

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "dataplane/engine/port.h"
+
 namespace fabemu {
 namespace {
 
@@ -50,6 +52,34 @@ std::string pretty(const json::value& value) {
     std::string out;
     write(out, value, 0);
     return out + '\n';
+}
+
+json::object to_json(const FlowId& flow) {
+    return {{"name", flow.name.empty() ? json::value() : json::value(flow.name)},
+            {"from", flow.from},
+            {"from_qp", flow.from_qp},
+            {"to", flow.to},
+            {"to_qp", flow.to_qp}};
+}
+
+json::array in_full(const std::vector<Finding>& findings) {
+    constexpr size_t kMostFlows = 64;
+    json::array list = to_json(findings);
+    for (size_t index = 0; index < findings.size(); ++index) {
+        const Finding& finding = findings[index];
+        json::object& row = list[index].as_object();
+        row["place"] = finding.place;
+        row["remedy"] = finding.remedy;
+        row["from_us"] = in_microseconds(finding.from);
+        row["until_us"] = finding.until != kNever ? json::value(in_microseconds(finding.until)) : nullptr;
+        json::array& flows = row["flows"].emplace_array();
+        for (size_t flow = 0; flow < std::min(finding.flows.size(), kMostFlows); ++flow)
+            flows.push_back(to_json(finding.flows[flow]));
+        json::array& ports = row["ports"].emplace_array();
+        for (const Port* port : finding.ports)
+            ports.push_back(json::object{{"node", port->node().name()}, {"port", port->number()}});
+    }
+    return list;
 }
 
 json::array to_json(const std::vector<Finding>& findings) {

@@ -17,6 +17,11 @@ std::string pretty(const json::value& value);
 
 json::array to_json(const std::vector<Finding>& findings);
 
+/// With all that a diagnosis knows.
+json::array in_full(const std::vector<Finding>& findings);
+
+json::object to_json(const FlowId& flow);
+
 /// The engine's name, or null.
 json::value to_json(std::optional<RoutingEngine> routing);
 

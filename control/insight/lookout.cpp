@@ -1,6 +1,7 @@
 // A deadlock is a state, and one look is enough. Storms and victims are shares of time, over several windows.
 #include "control/insight/lookout.h"
 
+#include "control/insight/crowding.h"
 #include "control/insight/deadlock.h"
 
 namespace fabemu {
@@ -15,15 +16,16 @@ constexpr unsigned kWindowsOfVictim = 3;
 
 }  // namespace
 
-Lookout::Lookout(const FabricState& fabric, Time warmup, FlowNamer name_of)
+Lookout::Lookout(const FabricState& fabric, Time warmup, const FlowNamer& name_of)
     : fabric_(fabric),
       warmup_(warmup),
-      name_of_(std::move(name_of)),
+      name_of_(name_of),
       pressure_(fabric),
       window_(kShortestWindow),
       deadlocks_(1),
       storms_(kWindowsOfStorm),
-      victims_(kWindowsOfVictim) {}
+      victims_(kWindowsOfVictim),
+      crowding_(kWindowsOfStorm) {}
 
 // A slow link that nobody uses must not make the lookout slow.
 void Lookout::widen_window() {
@@ -47,12 +49,15 @@ void Lookout::look(Time now, bool has_packets, bool moved) {
     if (!has_packets) {
         storms_.note({}, now, now);
         victims_.note({}, now, now);
+        crowding_.note({}, now, now);
     } else if (was_idle) {  // a window does not reach back into a time without traffic
         pressure_.measure(now - std::exchange(window_start_, now));
     } else if (now >= window_start_ + window_) {
         const Time from = std::exchange(window_start_, now);
         pressure_.measure(now - from);
         storms_.note(find_storms(fabric_, pressure_), from, now);
+        crowding_.note(find_crowding(fabric_, pressure_, name_of_, fabric_.adapters.front()->now() - (now - from)),
+                       from, now);
         if (from >= warmup_) victims_.note(find_victims(fabric_, pressure_, name_of_), from, now);
     }
     if (moved) last_moved_ = now;

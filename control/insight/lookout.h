@@ -8,7 +8,7 @@ namespace fabemu {
 class Lookout {
 public:
     /// Victims are looked for only after `warmup`, which gives congestion control the time to act.
-    Lookout(const FabricState& fabric, Time warmup, FlowNamer name_of);
+    Lookout(const FabricState& fabric, Time warmup, const FlowNamer& name_of);
 
     /// Call at barriers, with times from time zero. `moved` is whether anything has happened since the last call.
     void look(Time now, bool has_packets, bool moved);
@@ -23,12 +23,15 @@ public:
     [[nodiscard]] bool sees_deadlock() const { return deadlocked_; }
     void append_findings(std::vector<Finding>& findings) const;
 
+    /// Full links, which only a diagnosis tells of.
+    void append_crowding(std::vector<Finding>& findings) const { crowding_.append_to(findings); }
+
 private:
     void widen_window();
 
     const FabricState& fabric_;
     Time warmup_;
-    FlowNamer name_of_;
+    const FlowNamer& name_of_;
     Backpressure pressure_;
     Time window_;
     Time window_start_{};
@@ -39,6 +42,7 @@ private:
     FindingLog deadlocks_;
     FindingLog storms_;
     FindingLog victims_;
+    FindingLog crowding_;
 };
 
 }  // namespace fabemu

@@ -133,6 +133,7 @@ void ControlConnection::drain() {
 }
 
 void ControlConnection::close() {
+    looking.reset();
     recorder_.reset();
     output_.clear();
     backlog_ = 0;

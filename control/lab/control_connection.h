@@ -10,6 +10,8 @@
 
 namespace fabemu {
 
+class Looking;
+
 class ControlConnection : public std::enable_shared_from_this<ControlConnection> {
 public:
     /// Calls `answer`, now or later, or throws.
@@ -36,6 +38,9 @@ public:
 
     [[nodiscard]] pid_t peer() const { return peer_; }
     [[nodiscard]] bool closed() const { return !socket_.is_open(); }
+
+    /// Kept for the handler from one request to the next, until the connection closes.
+    std::shared_ptr<Looking> looking;
 
 private:
     void await_input();

@@ -6,6 +6,7 @@
 #include "control/host/host_files.h"
 #include "control/lab/device_server.h"
 #include "control/lab/fault_requests.h"
+#include "control/lab/insight_requests.h"
 #include "control/run/health.h"
 #include "control/run/result.h"
 #include "control/run/run.h"
@@ -17,7 +18,8 @@ namespace fabemu {
 
 ControlServer::ControlServer(asio::io_context& io, const LabPlace& place, Run& run, PacedLoop& loop,
                              DeviceServer& devices)
-    : place_(place),
+    : io_(io),
+      place_(place),
       run_(run),
       loop_(loop),
       devices_(devices),
@@ -32,7 +34,12 @@ void ControlServer::handle(const json::object& request, ControlConnection& from)
     loop_.catch_up();
     Fabric& fabric = run_.fabric();
     const std::string kind = text_of(request.at("request"));
-    if (kind == "status") {
+    if (!from.looking) from.looking = std::make_shared<Looking>(run_);
+    if (auto answer = from.looking->serve(kind, request)) {
+        from.answer(std::move(*answer));
+    } else if (kind == "ui") {
+        from.answer(serve_page(request.at("port").to_number<uint16_t>(), request.at("stop") == true));
+    } else if (kind == "status") {
         from.answer(status());
     } else if (kind == "show") {
         std::vector<std::string> names;
@@ -100,6 +107,17 @@ void ControlServer::enter(const std::string& host, pid_t pid) {
     if (const auto program = ProcessIdentity::of(pid)) programs_.push_back(*program);
 }
 
+json::object ControlServer::serve_page(uint16_t port, bool stop) {
+    if (stop) {
+        dashboard_.reset();
+        return {{"url", nullptr}};
+    }
+    if (!dashboard_) dashboard_.emplace(io_, port, place_.name, run_, loop_);
+    if (port != 0 && port != dashboard_->port())
+        throw InputError("the page is on port {} already; 'fabemu ui --stop' ends that", dashboard_->port());
+    return dashboard_->addresses();
+}
+
 json::object ControlServer::status() const {
     const Fabric& fabric = run_.fabric();
     const Graph& graph = fabric.graph();
@@ -158,6 +176,7 @@ bool ControlServer::holds_fabric() const {
 }
 
 void ControlServer::finish() {
+    dashboard_.reset();
     for (const auto& connection : connections_) {
         connection->end_capture();
         connection->drain();

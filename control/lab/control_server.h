@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/lab/control_connection.h"
+#include "control/lab/dashboard.h"
 #include "control/lab/lab_folder.h"
 #include "control/lab/process.h"
 
@@ -39,7 +40,9 @@ private:
     void handle(const json::object& request, ControlConnection& from);
     [[nodiscard]] json::object show(const std::string& what, const std::vector<std::string>& names) const;
     void enter(const std::string& host, pid_t pid);
+    json::object serve_page(uint16_t port, bool stop);
 
+    asio::io_context& io_;
     const LabPlace& place_;
     Run& run_;
     PacedLoop& loop_;
@@ -52,6 +55,7 @@ private:
     std::vector<UniqueFd> ending_;
     bool told_to_end_ = false;
     json::array ended_;
+    std::optional<Dashboard> dashboard_;
     Listener listener_;
 };
 

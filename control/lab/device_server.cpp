@@ -153,6 +153,12 @@ bool DeviceServer::answer_doorbells() {
     return any;
 }
 
+bool DeviceServer::take_news() {
+    bool any = false;
+    for (Session& session : sessions_) any = (session.device && session.device->take_news()) || any;
+    return any;
+}
+
 bool DeviceServer::fall_asleep() {
     return std::none_of(sessions_.begin(), sessions_.end(), [](const Session& session) {
         if (!session.device) return false;

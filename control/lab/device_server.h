@@ -24,6 +24,9 @@ public:
     /// True if any had been rung.
     bool answer_doorbells();
 
+    /// Whether any program has been given a completion since the last call.
+    bool take_news();
+
     /// Tells programs whether they have to wake the lab. False if a doorbell came first.
     bool fall_asleep();
     void wake_up();

@@ -11,14 +11,21 @@ namespace {
 // One that is stopped must not keep a command from the others.
 constexpr int kSwitchPatienceMs = 10'000;
 
+std::vector<std::string> switches_of(const std::string& lab, LabClient& hosts) {
+    std::vector<std::string> switches;
+    if (std::error_code ignored; !std::filesystem::exists(lab_folder(lab) / kSwitchesFolder, ignored)) return switches;
+    const json::value names = hosts.request({{"request", "switches"}});
+    for (const json::value& name : names.as_array()) switches.push_back(text_of(name));
+    return switches;
+}
+
 class Federation {
 public:
     Federation(std::string lab, int patience_ms)
-        : lab_(std::move(lab)), patience_ms_(patience_ms), hosts_(lab_, patience_ms) {
-        if (std::error_code ignored; !std::filesystem::exists(lab_folder(lab_) / kSwitchesFolder, ignored)) return;
-        const json::value names = hosts_.request({{"request", "switches"}});
-        for (const json::value& name : names.as_array()) switches_.push_back(text_of(name));
-    }
+        : lab_(std::move(lab)),
+          patience_ms_(patience_ms),
+          hosts_(lab_, patience_ms),
+          switches_(switches_of(lab_, hosts_)) {}
 
     json::value ask(json::object request) {
         json::value answer = hosts_.request(request);
@@ -28,6 +35,8 @@ public:
             add_statuses(request, whole);
         } else if (request.at("request") == "fault") {
             add_faults(request, whole);
+        } else if (request.at("request") == "why") {
+            add_diagnoses(request, whole);
         } else if (request.at("what") == "path") {
             follow_path(request, whole);
         } else if (request.at("what") != "flows") {
@@ -69,6 +78,20 @@ private:
                 whole[worst] = std::max(number_of(whole[worst]), number_of(part.at(worst)));
         });
         whole["switch_pids"] = std::move(processes);
+    }
+
+    /// Only the hosts know the flows, so a switch is asked about everything.
+    void add_diagnoses(const json::object& request, json::object& whole) const {
+        json::array& findings = whole.at("findings").as_array();
+        each_switch({{"request", request.at("request")}, {"names", json::array()}, {"qp", nullptr}},
+                    [&](const json::object& part) {
+                        for (const json::value& theirs : part.at("findings").as_array()) {
+                            const auto is_same = [&](const json::value& own) {
+                                return own.at("kind") == theirs.at("kind") && own.at("place") == theirs.at("place");
+                            };
+                            if (std::none_of(findings.begin(), findings.end(), is_same)) findings.push_back(theirs);
+                        }
+                    });
     }
 
     /// Every process has every fault, and acts on its own nodes.
@@ -120,6 +143,27 @@ private:
 
 json::value ask_lab(const std::string& lab, const json::object& request, int patience_ms) {
     return Federation(lab, patience_ms).ask(request);
+}
+
+LabWatch::LabWatch(const std::string& lab) {
+    switches_ = switches_of(lab, processes_.emplace_back(lab));
+    for (const std::string& name : switches_) processes_.emplace_back(lab, kSwitchPatienceMs, name);
+    take();
+}
+
+json::value LabWatch::take() {
+    json::value whole = processes_.front().request({{"request", "watch"}});
+    for (size_t index = 0; index < switches_.size(); ++index) {
+        const json::value part = processes_[index + 1].request({{"request", "watch"}});
+        const auto is_theirs = [&](const json::value& row) { return row.at("node") == switches_[index].c_str(); };
+        for (const char* list : {"queues", "ports"}) {
+            json::array& rows = whole.at(list).as_array();
+            rows.erase(std::remove_if(rows.begin(), rows.end(), is_theirs), rows.end());
+            std::copy_if(part.at(list).as_array().begin(), part.at(list).as_array().end(), std::back_inserter(rows),
+                         is_theirs);
+        }
+    }
+    return whole;
 }
 
 bool has_switch_process(const std::string& lab, const std::string& name) {

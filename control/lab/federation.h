@@ -6,8 +6,19 @@
 
 namespace fabemu {
 
-/// For "status", "show" and "fault".
+/// For "status", "show", "why" and "fault".
 json::value ask_lab(const std::string& lab, const json::object& request, int patience_ms = LabClient::kPatienceMs);
+
+/// Frames of a whole lab, each from the one before.
+class LabWatch {
+public:
+    explicit LabWatch(const std::string& lab);
+    json::value take();
+
+private:
+    std::vector<LabClient> processes_;
+    std::vector<std::string> switches_;  // of all but the first
+};
 
 /// The process that runs a node.
 LabClient client_for_node(const std::string& lab, const std::string& node);

@@ -22,8 +22,12 @@ std::filesystem::path guest_program() {
     return prefix() / FABEMU_VM_DIR / "guest";
 }
 
-std::filesystem::path preload_library() {
-    std::filesystem::path library = prefix() / FABEMU_PRELOAD_DIR / "libfabemu-preload.so";
+std::filesystem::path page_assets() {
+    return prefix() / FABEMU_PAGE_DIR;
+}
+
+std::filesystem::path preload_library(const char* name) {
+    std::filesystem::path library = prefix() / FABEMU_PRELOAD_DIR / name;
     if (!std::filesystem::exists(library)) {
         throw std::runtime_error(library.string() +
                                  " is missing; install fabemu with 'cmake --install', not by copying the program");

@@ -7,9 +7,10 @@ namespace fabemu {
 
 std::filesystem::path own_program();
 std::filesystem::path shipped_scenarios();
+std::filesystem::path page_assets();
 std::filesystem::path guest_program();
 
 /// Throws if it is missing.
-std::filesystem::path preload_library();
+std::filesystem::path preload_library(const char* name);
 
 }  // namespace fabemu

@@ -10,6 +10,7 @@
 #include "control/lab/border_post.h"
 #include "control/lab/control_server.h"
 #include "control/lab/device_server.h"
+#include "control/lab/fabric_clock.h"
 #include "control/lab/guests.h"
 #include "control/lab/veth_wiring.h"
 #include "control/run/run.h"
@@ -52,7 +53,10 @@ public:
           buffers_(*dpdk_),
           frame_devices_(cabling.open(scenario, buffers_)),
           run_(scenario, buffers_,
-               {options_.ends, options_.capture_folder, std::chrono::system_clock::now().time_since_epoch()}),
+               {.ends = options_.ends,
+                .capture_folder = options_.capture_folder,
+                .epoch = std::chrono::system_clock::now().time_since_epoch(),
+                .records = !options_.capture_folder.empty()}),
           loop_(run_, *this),
           devices_(io_, place_.folder, run_.fabric(), [this] { loop_.catch_up(); }),
           control_(io_, place_, run_, loop_, devices_),
@@ -60,6 +64,7 @@ public:
         if (scenario.placement.has_border())
             border_.emplace(io_, run_.fabric(), frame_devices_, place_.folder, place_.loopback_block,
                             [this] { loop_.catch_up(); });
+        if (scenario.slowdown) loop_.follow(clock_.emplace(place_.folder, run_.now(), *scenario.slowdown));
         await_signal();
         await_alarm();
         if (options_.owner) {
@@ -98,7 +103,9 @@ public:
 private:
     bool poll_doorbells() override {
         const bool moved = border_ && border_->poll();
-        return devices_.answer_doorbells() || moved;
+        const bool has_news = clock_ && devices_.take_news();
+        if (has_news) clock_->stir();
+        return devices_.answer_doorbells() || moved || has_news;
     }
 
     void start_apps() {
@@ -243,6 +250,7 @@ private:
     ControlServer control_;
     Apps apps_;
     std::optional<BorderPost> border_;
+    std::optional<FabricClock> clock_;
     size_t cpus_ = usable_cpus();
     WallClock::time_point alarm_at_ = WallClock::time_point::max();
     WallClock::time_point end_at_ = WallClock::time_point::max();

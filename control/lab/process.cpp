@@ -13,6 +13,7 @@
 #include <sstream>
 #include <thread>
 
+#include "control/abi/clock_page.h"
 #include "control/abi/lab_files.h"
 #include "control/host/system_error.h"
 #include "control/lab/installation.h"
@@ -143,16 +144,19 @@ void close_all_but(const std::vector<int>& kept) {
 
 Environment host_environment(const std::string& lab, const std::string& host) {
     const fs::path folder = lab_folder(lab);
-    std::string library = preload_library();
-    if (library.find_first_of(" :") != std::string::npos) {  // LD_PRELOAD has no way to quote these
-        const fs::path link = folder / "libfabemu-preload.so";
-        std::error_code exists_already;
-        fs::create_symlink(library, link, exists_already);
-        library = link;
-    }
     const char* inherited = std::getenv("LD_PRELOAD");
     std::string preload = inherited != nullptr ? inherited : "";
-    if (preload.find(library) == std::string::npos) preload += (preload.empty() ? "" : ":") + library;
+    const auto load = [&](const char* name) {
+        std::string library = preload_library(name);
+        if (library.find_first_of(" :") != std::string::npos) {  // LD_PRELOAD has no way to quote these
+            std::error_code exists_already;
+            fs::create_symlink(library, folder / name, exists_already);
+            library = folder / name;
+        }
+        if (preload.find(library) == std::string::npos) preload += (preload.empty() ? "" : ":") + library;
+    };
+    load("libfabemu-preload.so");
+    if (fs::exists(folder / abi::kClockFile)) load("libfabemu-clock.so");
 
     // See preload/sanitizer.cpp. Of two values for an option ASan takes the later, which is the user's.
     const std::string any_order = "verify_asan_link_order=0";

@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "control/abi/clock_page.h"
 #include "control/preload/hook.h"
 #include "control/preload/lab_connection.h"
 #include "control/preload/last_flush.h"
@@ -58,6 +59,7 @@ int Device::open(int index, int flags) {
     auto* device = make<Device>(index);
     if (device == nullptr) return fail(ENOMEM);
     const int error = device->attach();
+    if (error == 0 && fabemu_clock_take_counter != nullptr) fabemu_clock_take_counter();
     return device->hand_out(error, device->file_.get(), flags);
 }
 
@@ -153,6 +155,7 @@ int Device::execute(int /*fd*/, std::span<const uint8_t> command) {
 }
 
 int Device::ring_doorbell(uint32_t handle) {
+    if (fabemu_clock_stir != nullptr) fabemu_clock_stir();
     if (!page_->doorbells.ring(handle)) return 0;
     return abi::send_message(socket_.get(), abi::RequestKind::wake, {}, {}, MSG_DONTWAIT) || errno == EAGAIN ? 0 : EIO;
 }

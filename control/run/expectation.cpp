@@ -29,8 +29,9 @@ json::value count_drops(const json::object& drops, std::string_view reason) {
     return sum;
 }
 
-json::value count_findings(const json::array& findings, std::string_view kind) {
-    if (!kind.empty()) require_known("kind of finding", kind, {Finding::kKindNames.begin(), Finding::kKindNames.end()});
+json::value count_findings(const json::array& findings, std::string_view kind, size_t kinds) {
+    if (!kind.empty())
+        require_known("kind of finding", kind, {Finding::kKindNames.begin(), Finding::kKindNames.begin() + kinds});
     return std::count_if(findings.begin(), findings.end(), [&](const json::value& finding) {
         return kind.empty() || text_of(finding.at("kind")) == kind;
     });
@@ -53,7 +54,8 @@ const json::value& member(const json::object& object, std::string_view& path) {
 json::value resolve(const json::object& result, std::string_view path) {
     const json::value* at = &member(result, path);
     if (at == &result.at("drops")) return count_drops(at->as_object(), path);
-    if (at == &result.at("findings")) return count_findings(at->as_array(), path);
+    if (at == &result.at("findings")) return count_findings(at->as_array(), path, Finding::kKindsOutsideDiagnosis);
+    if (at == &result.at("why")) return count_findings(at->as_array(), path, Finding::kKindNames.size());
     while (!path.empty()) {
         if (at->is_object()) {
             at = &member(at->get_object(), path);

@@ -97,6 +97,7 @@ struct Readings {
     json::array faults;
     json::object managers;
     std::vector<Finding> findings;
+    std::vector<Finding> why;
 };
 
 json::object assemble(const Scenario& scenario, Readings readings, const std::vector<AppResult>& apps) {
@@ -132,6 +133,7 @@ json::object assemble(const Scenario& scenario, Readings readings, const std::ve
     for (const json::value& fault : readings.faults) by_name[text_of(fault.at("name"))] = fault;
     result["managers"] = std::move(readings.managers);
     result["findings"] = to_json(readings.findings);
+    result["why"] = in_full(readings.why);
 
     json::array verdicts;
     for (const Expectation& expectation : scenario.expectations) verdicts.push_back(evaluate(expectation, result));
@@ -156,11 +158,12 @@ json::object result_of(const Run& run, const std::vector<AppResult>& apps) {
     json::object collectives;
     for (const Collective& each : run.traffic().collectives()) collectives[each.spec().name] = collective_entry(each);
     const Fabric& fabric = run.fabric();
-    return assemble(run.scenario(),
-                    {run.horizon() - run.zero(), flows_of(run), std::move(collectives),
-                     run.uplinks().read(fabric.graph(), &fabric, run.horizon()), tally(fabric),
-                     run.faults().describe(run.zero()), managers_summary(fabric, run.zero()), run.findings()},
-                    apps);
+    return assemble(
+        run.scenario(),
+        {run.horizon() - run.zero(), flows_of(run), std::move(collectives),
+         run.uplinks().read(fabric.graph(), &fabric, run.horizon()), tally(fabric), run.faults().describe(run.zero()),
+         managers_summary(fabric, run.zero()), run.findings(), run.why({})},
+        apps);
 }
 
 // Tries them on the result of a run in which nothing has happened yet.

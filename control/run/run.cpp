@@ -32,7 +32,7 @@ Run::Run(const Scenario& scenario, BufferPool& buffers, const Options& options)
       fabric_(scenario, buffers),
       traffic_(scenario, fabric_),
       faults_(fabric_, scenario.seed),
-      lookout_(fabric_.state(), scenario.warmup, [this](const QueuePair& qp) { return traffic_.name_of(qp); }) {
+      lookout_(fabric_.state(), scenario.warmup, name_of_) {
     for (const CaptureSpec& capture : scenario.captures) {
         std::error_code ignored;
         if (std::filesystem::is_fifo(options.capture_folder / capture.file, ignored)) {
@@ -54,6 +54,7 @@ void Run::begin() {
     if (const auto division =
             scenario_.graph.size() >= options_.divided_from ? divide_by_switch(scenario_) : std::nullopt)
         fabric_.engine().divide(*division);
+    if (options_.records) recorder_ = std::make_unique<Recorder>(observatory());
     traffic_.begin(zero_);
     for (const FaultSpec& fault : scenario_.faults) faults_.add(fault, zero_);
     at_barrier();
@@ -83,12 +84,15 @@ size_t Run::advance(Time limit, size_t budget) {
     size_t count = 0;
     while (!ended_) {
         const Time barrier = next_barrier();
-        const Time stop = std::min(limit, barrier);
-        if (stop == kNever) break;
+        if (std::min(limit, barrier) == kNever) break;
+        const Time stop = std::min({limit, barrier, recorder_ ? recorder_->next() : kNever});
         if (engine.next_event() <= stop) first_event_ = std::min(first_event_, engine.next_event());
         count += engine.run_until(stop, budget - count);
-        if (engine.next_event() <= stop || stop < barrier) break;
-        at_barrier();
+        if (engine.next_event() <= stop) break;
+        const bool records = recorder_ && stop == recorder_->next();
+        if (records) recorder_->take();
+        if (stop == barrier) at_barrier();
+        if (stop != barrier && !records) break;
         if (++count >= budget) break;  // a flapping link makes barriers without events
     }
     return count;
@@ -173,6 +177,23 @@ std::vector<Finding> Run::findings() const {
     }
     traffic_.append_findings(all);
     return all;
+}
+
+std::vector<Finding> Run::why(const Subject& subject) const {
+    std::vector<Finding> seen;
+    lookout_.append_findings(seen);
+    lookout_.append_crowding(seen);
+    return diagnose({fabric_.state(), name_of_}, std::move(seen), zero_, subject);
+}
+
+Observatory& Run::observatory() {
+    if (!has_begun_) throw InputError("this part has not begun: it is waiting for the others");
+    if (!observatory_) observatory_ = std::make_unique<Observatory>(scenario_.graph, fabric_.state(), name_of_, zero_);
+    return *observatory_;
+}
+
+std::vector<Frame> Run::take_recording() {
+    return recorder_ ? std::exchange(recorder_, nullptr)->finish(horizon() - zero_) : std::vector<Frame>();
 }
 
 std::string Run::flush_captures() {

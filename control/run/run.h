@@ -2,7 +2,9 @@
 // times, so how the run is driven cannot change its result.
 #pragma once
 
+#include "control/insight/diagnosis.h"
 #include "control/insight/lookout.h"
+#include "control/insight/recorder.h"
 #include "control/run/faults.h"
 #include "control/run/traffic.h"
 #include "control/run/uplink_meter.h"
@@ -28,6 +30,8 @@ public:
         std::chrono::nanoseconds epoch{};
         /// A fabric with so many nodes runs region by region, which changes no result. Never in a live lab.
         size_t divided_from = SIZE_MAX;
+        /// Whether it keeps frames for a report, which changes no result.
+        bool records = false;
     };
 
     /// Brings the fabric up and begins, unless it has a border: whoever tends that knows when to. Throws InputError.
@@ -61,6 +65,14 @@ public:
     Faults& faults() { return faults_; }
     [[nodiscard]] const Faults& faults() const { return faults_; }
     [[nodiscard]] std::vector<Finding> findings() const;
+    [[nodiscard]] std::vector<Finding> why(const Subject& subject) const;
+    [[nodiscard]] const FlowNamer& namer() const { return name_of_; }
+
+    /// Throws InputError before time zero.
+    Observatory& observatory();
+
+    /// Once, of a run that `records`.
+    std::vector<Frame> take_recording();
 
     [[nodiscard]] Time zero() const { return zero_; }
 
@@ -92,7 +104,10 @@ private:
     Traffic traffic_;
     UplinkMeter uplinks_;
     Faults faults_;
+    FlowNamer name_of_ = [this](const QueuePair& qp) { return traffic_.name_of(qp); };
     Lookout lookout_;
+    std::unique_ptr<Observatory> observatory_;
+    std::unique_ptr<Recorder> recorder_;
     Time zero_{};
     Time last_barrier_{};
     Time last_fault_{};

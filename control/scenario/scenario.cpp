@@ -9,13 +9,37 @@
 namespace fabemu {
 namespace {
 
-void refuse_what_is_unsupported(const Setting& root) {
+void check_version(const Setting& root) {
     if (const Setting* version = root.find("version"); version != nullptr && version->text() != "1") {
         version->fail(fmt::format("this fabemu reads version 1, not {}", version->value));
     }
-    if (const Setting* clock = root.find("clock"); clock != nullptr && clock->choice({"wall", "fabric"}) != 0) {
-        refuse_unsupported(*clock, "putting programs on the fabric's clock");
+}
+
+void read_clock(const Setting& root, Scenario& scenario) {
+    constexpr uint32_t kUsualSlowdown = 1000;
+    const Setting* clock = root.find("clock");
+    const Setting* slowdown = root.find("slowdown");
+    if (clock == nullptr || clock->choice({"wall", "fabric"}) == 0) {
+        if (slowdown != nullptr) slowdown->fail("it goes with 'clock: fabric'");
+        return;
     }
+    if (scenario.placement.has_border())
+        clock->fail(
+            "real ports, guests and parts keep the wall clock's time, so a lab that has any cannot use the fabric's");
+    scenario.slowdown = slowdown != nullptr ? static_cast<uint32_t>(slowdown->integer(1, 100'000)) : kUsualSlowdown;
+}
+
+void warn_of_unused_by_collectives(const Setting& root, Scenario& scenario) {
+    if (scenario.graph.hosts().size() == scenario.graph.adapters().size())
+        warn_of_no_effect(root, {"nvlink"}, "on hosts with one adapter each", scenario);
+    const auto keeps_off_switches = [](const CollectiveSpec& spec) {
+        return spec.algorithm != Algorithm::sharp && spec.across != Algorithm::sharp;
+    };
+    const auto& all = scenario.collectives;
+    if (root.find("ib") != nullptr && !scenario.ib.reduction.on && !all.empty() &&
+        std::all_of(all.begin(), all.end(), keeps_off_switches))
+        warn_of_no_effect(root.require("ib"), {"sharp_trees", "sharp_buffer"}, "without ib.sharp or 'algorithm: sharp'",
+                          scenario);
 }
 
 void read_switch(const Setting& section, Scenario& scenario) {
@@ -119,10 +143,10 @@ Scenario load_scenario(const std::string& spec, const std::vector<Override>& ove
     const bool file_has_both = document.root.find("ib") != nullptr && document.root.find("roce") != nullptr;
     for (const Override& change : overrides) document.root.assign(change.assignment, change.given_as);
     const Setting& root = document.root;
-    root.allow_keys({"version",  "mode",   "seed",    "clock", "topology", "link",     "switch",
-                     "ib",       "roce",   "traffic", "apps",  "faults",   "captures", "warmup",
-                     "duration", "expect", "parts",   "ports", "outside",  "guests",   "nvlink"});
-    refuse_what_is_unsupported(root);
+    root.allow_keys({"version", "mode",    "seed",    "clock",  "topology", "link",    "switch",   "ib",
+                     "roce",    "traffic", "apps",    "faults", "captures", "warmup",  "duration", "expect",
+                     "parts",   "ports",   "outside", "guests", "nvlink",   "slowdown"});
+    check_version(root);
 
     const Setting absent;
     const auto section = [&](const char* key) -> const Setting& {
@@ -137,6 +161,7 @@ Scenario load_scenario(const std::string& spec, const std::vector<Override>& ove
     scenario.graph = read_topology(document, shipped, placement, scenario.warnings);
     if (scenario.mode == Mode::ib) check_fits_subnet(section("topology"), scenario.graph);
     read_placement(placement, deployment, scenario);
+    read_clock(root, scenario);
     read_switch(section("switch"), scenario);
     if (const Setting* nvlink = placement.find("nvlink")) read_nvlink(*nvlink, scenario);
     read_ib(section("ib"), scenario);
@@ -144,6 +169,7 @@ Scenario load_scenario(const std::string& spec, const std::vector<Override>& ove
     warn_of_other_mode(root, overrides, file_has_both, scenario);
     read_times(root, scenario);
     read_traffic(section("traffic"), scenario);
+    warn_of_unused_by_collectives(root, scenario);
     read_faults(section("faults"), scenario);
     for (const Setting& entry : section("apps").items()) scenario.apps.push_back(read_app(entry, scenario.graph));
     for (const Setting& entry : section("captures").items()) scenario.captures.push_back(read_capture(entry, scenario));

@@ -82,6 +82,7 @@ struct Scenario {
     std::filesystem::path folder;  ///< of its file
     Mode mode = Mode::ib;
     uint64_t seed = 1;
+    std::optional<uint32_t> slowdown;  ///< around programs' traffic, if they are on the fabric's clock
     Graph graph;
     Placement placement;
     Time switch_latency = 200ns;

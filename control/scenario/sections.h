@@ -54,9 +54,4 @@ auto read_named_file(const Setting& name, Scenario& scenario, auto reader) {
     });
 }
 
-/// For what the scenario format has a spelling for, but fabemu cannot do.
-[[noreturn]] inline void refuse_unsupported(const Setting& setting, std::string_view what) {
-    setting.fail(fmt::format("this version of fabemu does not support {}", what));
-}
-
 }  // namespace fabemu

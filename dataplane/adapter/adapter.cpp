@@ -16,6 +16,8 @@ constexpr uint32_t kFirstQpn = 0x10;
 // An adapter that cannot send must not pile up CNPs and the like without end.
 constexpr size_t kMostAdopted = 4096;
 
+constexpr size_t kFormerConnections = 256;
+
 }  // namespace
 
 std::vector<NamedCounter> TransportCounters::named() const {
@@ -57,6 +59,11 @@ QueuePair* Adapter::create_queue_pair(wire::Service service, const ProtectionDom
 }
 
 void Adapter::destroy_queue_pair(Qpn number) {
+    if (const auto peer = queue_pair(number)->connected_to()) {
+        if (former_connections_.size() == 2 * kFormerConnections)
+            former_connections_.erase(former_connections_.begin(), former_connections_.begin() + kFormerConnections);
+        former_connections_.push_back({number, *peer});
+    }
     groups_.detach_from_all(number);
     found_[raw(number) % found_.size()] = nullptr;
     queue_pairs_.erase(number);
@@ -77,12 +84,22 @@ std::vector<const QueuePair*> Adapter::queue_pairs() const {
     return all;
 }
 
+const QueuePair* Adapter::queue_pair(Qpn number) const {
+    const auto found = queue_pairs_.find(number);
+    return found != queue_pairs_.end() ? found->second.get() : nullptr;
+}
+
+std::vector<Adapter::Connection> Adapter::connections() const {
+    std::vector<Connection> all = former_connections_;
+    for (const QueuePair* qp : queue_pairs()) {
+        if (const auto peer = qp->connected_to()) all.push_back({qp->number(), *peer});
+    }
+    return all;
+}
+
 void Adapter::on_link_change(PortNumber /*number*/) {
     Lanes lanes(*this);
-    for_each_lane(lanes.waiting(), [&](Vl lane) {
-        lanes.take(lane);
-        port_->count_drop(Drop::link_down);
-    });
+    for_each_lane(lanes.waiting(), [&](Vl lane) { port_->count_drop(*lanes.take(lane), Drop::link_down); });
     wake();
     announce_port_change();
 }
@@ -140,7 +157,17 @@ void Adapter::deliver(Packet& packet) {
     if (stack_ != nullptr && stack_->take(packet)) return;
     if (packet.headers.content != wire::Content::rdma) return port_->count_drop(Drop::unknown_protocol);
     packet.unwrap();
-    if (const auto reason = hand_to_queue_pair(packet)) port_->count_drop(*reason);
+    if (const auto reason = hand_to_queue_pair(packet))
+        port_->count_drop(packet, *reason, own_side_of(packet.headers, *reason));
+}
+
+uint32_t Adapter::own_side_of(const wire::Headers& headers, Drop reason) {
+    const QueuePair* qp = queue_pair(headers.bth.destination);
+    if (reason == Drop::no_queue_pair)
+        return qp == nullptr && headers.bth.destination <= last_qpn_ ? 1 : 0;  // it had one
+    if (reason == Drop::wrong_pkey) return qp != nullptr ? qp->pkey() : pkeys().key_to(headers.bth.pkey);
+    if (qp == nullptr) return 0;
+    return reason == Drop::wrong_qkey ? qp->attributes().qkey : reason == Drop::queue_pair_not_ready ? qp->state() : 0;
 }
 
 inline QueuePair* Adapter::find_queue_pair(Qpn number) {
@@ -299,8 +326,10 @@ void Adapter::prepare(unsigned index) {
         loopback_timer_.set(now() + port_->time_to_send(lane.next->frame_size));
     } else if (const auto reason = refuses_to_send(*lane.next)) {
         return port_->discard(std::move(lane.next), *reason);
-    } else if (lane.next->is_multicast()) [[unlikely]] {
-        loop_back_to_group(*lane.next);
+    } else {
+        port_->show_waiting(*lane.next, static_cast<Vl>(index), 0);
+        if (lane.next->is_multicast()) [[unlikely]]
+            loop_back_to_group(*lane.next);
     }
     prepared_lanes_ |= bit;
 }

@@ -107,6 +107,18 @@ public:
     /// In the order of their numbers.
     [[nodiscard]] std::vector<const QueuePair*> queue_pairs() const;
 
+    /// Null if there is none.
+    [[nodiscard]] const QueuePair* queue_pair(Qpn number) const;
+
+    /// A connected queue pair.
+    struct Connection {
+        Qpn own;
+        QueuePair::Peer peer;
+    };
+
+    /// The last of those that have been destroyed, and then those that are there.
+    [[nodiscard]] std::vector<Connection> connections() const;
+
     /// Whether a GID can name a multicast group on this kind of fabric.
     [[nodiscard]] bool is_group(const Gid& gid) const { return is_multicast(gid) && (is_ethernet() || !is_ipv4(gid)); }
 
@@ -238,6 +250,7 @@ private:
 
     QueuePair* find_queue_pair(Qpn number);
     std::optional<Drop> hand_to_queue_pair(Packet& packet);
+    uint32_t own_side_of(const wire::Headers& headers, Drop reason);
     [[nodiscard]] bool is_for_group(const wire::Headers& headers) const;
     std::optional<Drop> hand_to_group(const Packet& packet);
     void loop_back_to_group(const Packet& packet);
@@ -273,6 +286,7 @@ private:
     std::unordered_map<Qpn, std::unique_ptr<QueuePair>> queue_pairs_;
     std::unordered_map<uint64_t, Time> next_notification_;  // by the source's address and queue pair
     size_t prune_notifications_at_ = 0;
+    std::vector<Connection> former_connections_;
 };
 
 }  // namespace fabemu

@@ -104,6 +104,7 @@ void Completer::on_returned_data(Packet& response) {
         response.payload = qp_.dma().buffers.allocate();
         std::memcpy(response.payload.get(), &headers.atomic.value, sizeof headers.atomic.value);
     } else if (work.operation != Operation::read || response.payload_size != length) {
+        if (work.operation == Operation::read) qp_.note(Mishap::wrong_mtu, response, mtu);
         return fail(IBV_WC_BAD_RESP_ERR);
     }
     const bool placed =
@@ -142,6 +143,7 @@ void Completer::retry() {
 void Completer::on_timer(QpTimer timer) {
     if (timer == QpTimer::acknowledgement && ack_timer_.expired()) {
         ++qp_.adapter().counters().local_ack_timeout_err;
+        qp_.note(Mishap::timeout, qp_.attributes().timeout);
         retry();
     } else if (timer == QpTimer::receiver_not_ready) {
         rnr_timer_.expired();  // the requester goes on by itself once the timer has stopped
@@ -159,6 +161,7 @@ void Completer::restart_timer() {
 }
 
 void Completer::fail(ibv_wc_status status) {
+    qp_.note(Mishap::failed, status);
     window_.work.front().complete(qp_.owner(), status);
     window_.work.pop_front();
     qp_.fail();

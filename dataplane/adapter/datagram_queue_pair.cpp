@@ -41,7 +41,10 @@ std::optional<Drop> DatagramQueuePair::receive(Packet& packet) {
     done.sl = reported_sl(headers);
     if (done.status == IBV_WC_SUCCESS) count_received(packet.payload_size);
     owner().complete_receive(done);
-    if (done.status != IBV_WC_SUCCESS) fail();
+    if (done.status == IBV_WC_SUCCESS) return std::nullopt;
+    note(done.status == IBV_WC_LOC_LEN_ERR ? Mishap::receive_too_short : Mishap::receive_not_writable, packet,
+         static_cast<uint32_t>(total_length(request->list)));
+    fail();
     return std::nullopt;
 }
 

@@ -96,6 +96,31 @@ Verdict InboundMessage::place(Packet& request) {
     return Verdict::ok;
 }
 
+void InboundMessage::note_refusal(const Packet& request, Verdict verdict) const {
+    const wire::OpcodeInfo& info = request.headers.info();
+    const uint32_t mtu = mtu_from_code(qp_.attributes().path_mtu);
+    const unsigned needed = access_needed(info.operation);
+    if (qp_.dma().owner_is_dead()) return;
+    switch (verdict) {
+        case Verdict::receiver_not_ready: return qp_.note(Mishap::no_receive, request);
+        case Verdict::receive_not_writable: return qp_.note(Mishap::receive_not_writable, request);
+        case Verdict::receive_too_short:
+            return qp_.note(Mishap::receive_too_short, request, static_cast<uint32_t>(total_length(receive_->list)));
+        case Verdict::access_violation: {
+            const bool names_key = info.has(wire::kReth) || info.has(wire::kAtomicEth);
+            const uint32_t key = names_key                     ? request.headers.reth.rkey
+                                 : info.has(wire::kInvalidate) ? request.headers.immediate
+                                                               : target_.key;
+            return qp_.note(qp_.dma().regions.knows(qp_.dma().domain, key) ? Mishap::beyond_key : Mishap::unknown_key,
+                            request, key);
+        }
+        default: break;
+    }
+    if ((qp_.attributes().qp_access_flags & needed) != needed) return qp_.note(Mishap::no_access, request, needed);
+    const bool fits = info.last() ? request.payload_size <= mtu : request.payload_size == mtu;
+    qp_.note(fits ? Mishap::bad_request : Mishap::wrong_mtu, request, mtu);
+}
+
 void InboundMessage::complete_receive(const wire::Headers& last) {
     Completion done{receive_->id, IBV_WC_SUCCESS, is_send_ ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM,
                     static_cast<uint32_t>(offset_)};

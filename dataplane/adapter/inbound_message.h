@@ -30,6 +30,9 @@ public:
     /// Takes a packet of a SEND or WRITE that has passed `check`.
     Verdict place(Packet& request);
 
+    /// Leaves the adapter an incident that says what exactly was wrong.
+    void note_refusal(const Packet& request, Verdict verdict) const;
+
     /// Writes to memory what has been placed so far.
     Verdict make_visible();
 

@@ -98,11 +98,15 @@ bool RegionTable::invalidate(const ProtectionDomain& domain, uint32_t key, std::
     return true;
 }
 
+bool RegionTable::knows(const ProtectionDomain& domain, uint32_t key) const {
+    return slot_of(key) < slots_.size() && slots_[slot_of(key)].key == key &&
+           slots_[slot_of(key)].region.domain == &domain;
+}
+
 std::optional<uint64_t> RegionTable::translate(const ProtectionDomain& domain, Qpn qp, const Sge& piece,
                                                unsigned access) const {
-    if (slot_of(piece.key) >= slots_.size()) return std::nullopt;
+    if (!knows(domain, piece.key)) return std::nullopt;
     const Slot& slot = slots_[slot_of(piece.key)];
-    if (slot.key != piece.key || slot.region.domain != &domain) return std::nullopt;
     if (slot.kind != KeyKind::region && (access & kRemoteAccess) == 0)
         return std::nullopt;  // a window has no local key
     if (slot.kind == KeyKind::queue_pair_window && slot.bound_by != qp) return std::nullopt;

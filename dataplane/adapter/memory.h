@@ -71,6 +71,7 @@ public:
     /// A region must outlive the bindings of windows to it.
     void remove(uint32_t key);
     [[nodiscard]] bool has_windows(uint32_t key) const;
+    [[nodiscard]] bool knows(const ProtectionDomain& domain, uint32_t key) const;
     [[nodiscard]] size_t size() const { return slots_.size() - free_.size(); }
 
     // These change nothing if they return false.

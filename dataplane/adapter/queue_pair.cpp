@@ -124,8 +124,10 @@ bool QueuePair::pace_allows() {
 }
 
 void QueuePair::count_sent(const Packet& packet) {
-    if (!rate_limit_ && !congestion_) return;
     const Time now = adapter_.now();
+    bytes_sent_ += packet.payload_size;
+    last_sent_ = now;
+    if (!rate_limit_ && !congestion_) return;
     const uint32_t size = adapter_.port().wire_size(packet.frame_size);
     const Time gap = std::max(rate_limit_ ? rate_limit_->time_for(size) : Time::zero(),
                               congestion_ ? congestion_->on_sent(now, size) : Time::zero());
@@ -180,6 +182,23 @@ wire::Headers QueuePair::headers_to(const Peer& peer) const {
     headers.bth.destination = peer.number;
     adapter_.address(headers, peer.address, number_);
     return headers;
+}
+
+std::optional<QueuePair::Peer> QueuePair::connected_to() const {
+    if (service_ == wire::Service::ud || attributes_.ah_attr.port_num == 0) return std::nullopt;
+    return Peer{attributes_.ah_attr, Qpn{attributes_.dest_qp_num}};
+}
+
+void QueuePair::note(Mishap what, const Packet& packet, uint32_t own) const {
+    adapter_.note({what, {}, 1, packet.ingress_vl, packet.payload_size, own, packet.headers});
+}
+
+// Such an incident has the number of the queue pair where a datagram would.
+void QueuePair::note(Mishap what, uint32_t own) const {
+    Incident incident{.what = what, .own = own, .headers = headers_to(connected_to().value_or(Peer()))};
+    incident.headers.deth.source = number_;
+    incident.headers.bth.opcode = raw(service_);
+    adapter_.note(incident);
 }
 
 bool QueuePair::slow_down() {

@@ -65,6 +65,13 @@ public:
     };
     [[nodiscard]] virtual std::optional<Peer> busy_with() const = 0;
 
+    /// Of a connection, once it has been told.
+    [[nodiscard]] std::optional<Peer> connected_to() const;
+
+    /// Payload, with what was repeated, and when the last packet of it was made.
+    [[nodiscard]] uint64_t bytes_sent() const { return bytes_sent_; }
+    [[nodiscard]] std::optional<Time> last_sent() const { return last_sent_; }
+
     /// The headers of a packet to there, as far as switches look at them.
     [[nodiscard]] wire::Headers headers_to(const Peer& peer) const;
 
@@ -101,6 +108,10 @@ public:
     bool pace_allows();
     void count_sent(const Packet& packet);
     void count_received(uint32_t bytes);
+
+    /// Of a packet that has come, and of what the queue pair sends. `own` is as in an Incident.
+    void note(Mishap what, const Packet& packet, uint32_t own = 0) const;
+    void note(Mishap what, uint32_t own) const;
 
     /// Moves to the error state, and flushes both queues.
     void fail();
@@ -149,6 +160,8 @@ private:
     std::optional<Rate> rate_limit_;
     std::unique_ptr<CongestionControl> congestion_;
     Time next_send_{};
+    uint64_t bytes_sent_ = 0;
+    std::optional<Time> last_sent_;
     Timer pace_timer_;
     uint64_t bytes_received_ = 0;
     Time last_received_{};

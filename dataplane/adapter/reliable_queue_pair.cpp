@@ -41,7 +41,7 @@ void ReliableQueuePair::on_timer(QpTimer timer) {
 
 std::optional<QueuePair::Peer> ReliableQueuePair::busy_with() const {
     if (window_.work.empty() && responses_.unanswered() == 0) return std::nullopt;
-    return Peer{attributes().ah_attr, Qpn{attributes().dest_qp_num}};
+    return connected_to();
 }
 
 void ReliableQueuePair::on_transition(ibv_qp_state from) {

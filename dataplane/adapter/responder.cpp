@@ -22,11 +22,10 @@ constexpr uint8_t nak(Aeth::Nak code) {
 void Responder::receive(Packet& request) {
     // Half of the number space lies ahead of the expected PSN, and half behind.
     const uint64_t ahead = (request.headers.bth.psn - expected_) & wire::kPsnMask;
+    const bool keeps = qp_.adapter().places_out_of_order() && ahead <= EarlyArrivals::kWindow;
+    if (ahead != 0 && !keeps) note_out_of_sequence(request, ahead <= wire::kPsnMask / 2);
     if (ahead > wire::kPsnMask / 2) return on_duplicate(request, expected_ + ahead - wire::kPsnMask - 1);
-    if (ahead != 0) {
-        const bool keeps = qp_.adapter().places_out_of_order() && ahead <= EarlyArrivals::kWindow;
-        return keeps ? keep_early(expected_ + ahead, request) : on_gap();
-    }
+    if (ahead != 0) return keeps ? keep_early(expected_ + ahead, request) : on_gap();
     take_next(request);
     while (early_ && !nak_sent_) {
         const PacketPtr next = early_->take(expected_, qp_.adapter().now());
@@ -37,7 +36,19 @@ void Responder::receive(Packet& request) {
 
 void Responder::take_next(Packet& request) {
     nak_sent_ = false;
-    if (const Verdict verdict = process(request); verdict != Verdict::ok) refuse(verdict);
+    const Verdict verdict = process(request);
+    if (verdict == Verdict::ok) return;
+    message_.note_refusal(request, verdict);
+    refuse(verdict);
+}
+
+void Responder::note_out_of_sequence(const Packet& request, bool is_ahead) const {
+    if (is_ahead && nak_sent_) return;
+    if (expected_ == first_expected()) {
+        qp_.note(Mishap::wrong_first_psn, request, qp_.attributes().rq_psn);
+    } else if (is_ahead) {
+        qp_.note(Mishap::out_of_sequence, request);
+    }
 }
 
 void Responder::keep_early(uint64_t psn, Packet& request) {

@@ -11,7 +11,7 @@ class Responder {
 public:
     Responder(QueuePair& qp, ResponseQueue& responses) : qp_(qp), responses_(responses), message_(qp) {}
 
-    void start() { expected_ = qp_.attributes().rq_psn + uint64_t{wire::kPsnMask} + 1; }
+    void start() { expected_ = first_expected(); }
     void receive(Packet& request);
     void on_gap_timer();
     void flush();
@@ -19,7 +19,9 @@ public:
 
 private:
     void keep_early(uint64_t psn, Packet& request);
+    [[nodiscard]] uint64_t first_expected() const { return qp_.attributes().rq_psn + uint64_t{wire::kPsnMask} + 1; }
     void take_next(Packet& request);
+    void note_out_of_sequence(const Packet& request, bool is_ahead) const;
     Verdict process(Packet& request);
     [[nodiscard]] bool can_answer_another() const {
         return responses_.unanswered() < qp_.attributes().max_dest_rd_atomic;

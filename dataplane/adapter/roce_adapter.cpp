@@ -76,7 +76,7 @@ void RoceAdapter::on_arrival(PacketPtr packet) {
             ? buffer_.admit_lossless(link_, priority, size)
             : link_.buffered(priority) + size <= room_.count && buffer_.admit_lossy(link_, priority, size, 0);
     if (!watchdog_.running()) restart_watchdog();
-    if (!admitted) return link_.count_discard(priority, Drop::receiver_overflow);
+    if (!admitted) return link_.count_discard(*packet, Drop::receiver_overflow);
     hold(std::move(packet));
 }
 

@@ -30,6 +30,7 @@ std::optional<Drop> UnreliableConnection::receive(Packet& packet) {
     Verdict verdict = message_.check(packet);
     if (verdict == Verdict::ok) verdict = message_.place(packet);
     if (verdict == Verdict::ok) return std::nullopt;
+    if (verdict != Verdict::receiver_not_ready) message_.note_refusal(packet, verdict);
     message_.abandon();
     if (verdict == Verdict::receiver_not_ready) {
         ++adapter().counters().out_of_buffer;

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "dataplane/engine/engine.h"
+#include "dataplane/engine/incidents.h"
 
 namespace fabemu {
 
@@ -34,6 +35,9 @@ public:
     [[nodiscard]] const std::string& name() const { return identity_.name; }
     [[nodiscard]] Guid guid() const { return identity_.guid; }
     [[nodiscard]] const NodeIdentity& identity() const { return identity_; }
+
+    void note(const Incident& incident) { incidents_.note(incident, now()); }
+    [[nodiscard]] const std::list<Incident>& incidents() const { return incidents_.all(); }
 
     [[nodiscard]] virtual PortNumber port_count() const = 0;
     virtual Port& port(PortNumber number) = 0;
@@ -66,6 +70,7 @@ private:
     Engine& engine_;
     NodeId id_;
     NodeIdentity identity_;
+    IncidentLog incidents_;
 };
 
 /// A deadline that is cheap to move: putting it off schedules nothing until the earlier event has come.

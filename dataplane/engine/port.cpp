@@ -25,6 +25,7 @@ void Port::attach(Port& peer, const LinkSpec& link) {
 
 void Port::warm_up() const {
     prefetch_between(this, &counters_.marked);
+    prefetch_between(&lanes_[0], &lanes_[1]);
     prefetch_between(&settings_, &settings_.pkeys);
 }
 
@@ -47,6 +48,7 @@ void Port::mark_down() {
     settings_.state = PortState::down;
     deaf_until_ = kNever;
     ++counters_.link_downed;
+    node_.note({Mishap::link_went_down, {}, number_});
     note_held_back(0, false);
     on_link_down();
 }
@@ -80,7 +82,7 @@ Event Port::next_arrival(EventKind kind) {
         if (!lost) lost = impairment->strikes(packet);
     }
     for (Tap* tap : taps_) tap->on_packet(*this, start, packet);
-    if (lost) count_drop(*lost);
+    if (lost) count_drop(packet, *lost);
     return lost.has_value();
 }
 
@@ -144,8 +146,15 @@ void Port::change_held_back(VlMask lanes, bool idle) {
     waiting_since_ = idle ? now : kNever;
 }
 
-void Port::discard(PacketPtr packet, Drop reason) {
+void Port::count_drop(const Packet& packet, Drop reason, uint32_t own) {
     count_drop(reason);
+    for (Tap* tap : taps_) tap->on_drop(*this, packet, reason);
+    if (!packet.is_management() && packet.headers.content == wire::Content::rdma)
+        node_.note({Mishap::dropped, reason, number_, packet.ingress_vl, packet.payload_size, own, packet.headers});
+}
+
+void Port::discard(PacketPtr packet, Drop reason) {
+    count_drop(*packet, reason);
     sending_ = true;
     schedule(node_.now() + time_to_send(packet->frame_size), EventKind::transmit_end);
 }

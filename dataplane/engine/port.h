@@ -1,8 +1,10 @@
 // One end of a cable: it puts packets on the wire one after another, and counts what passes.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <concepts>
+#include <utility>
 #include <vector>
 
 #include "dataplane/engine/counters.h"
@@ -30,6 +32,10 @@ public:
     virtual void on_packet(const Port& from, Time time, const Packet& packet) = 0;
     virtual void on_flow_control(const Port& /*from*/, Time /*time*/, const wire::FlowControl& /*packet*/) {}
     virtual void on_pause(const Port& /*from*/, Time /*time*/, const wire::Pause& /*frame*/) {}
+
+    // These two come at once.
+    virtual void on_waiting(const Port& /*at*/, const Packet& /*packet*/, Vl /*lane*/, uint64_t /*bytes_ahead*/) {}
+    virtual void on_drop(const Port& /*at*/, const Packet& /*packet*/, Drop /*reason*/) {}
 };
 
 /// Something wrong with one direction of a cable.
@@ -132,9 +138,21 @@ public:
     /// Prefetches what each packet needs.
     virtual void warm_up() const;
 
+    /// `own` is as in an Incident.
+    void count_drop(const Packet& packet, Drop reason, uint32_t own = 0);
     void count_drop(Drop reason, uint64_t count = 1) { counters_.drops[reason] += count; }
     void count_mark() { ++counters_.marked; }
     std::vector<uint64_t>& counts_at_reset() { return counters_.at_reset; }
+
+    /// A packet has begun to wait for this port, behind so many bytes of its lane.
+    void note_waiting(const Packet& packet, Vl lane, uint64_t bytes_ahead) {
+        lanes_used_ |= mask_of(lane);
+        lanes_[lane].peak = std::max(lanes_[lane].peak, bytes_ahead + packet.frame_size);
+        show_waiting(packet, lane, bytes_ahead);
+    }
+    void show_waiting(const Packet& packet, Vl lane, uint64_t bytes_ahead) const {
+        for (Tap* tap : taps_) tap->on_waiting(*this, packet, lane, bytes_ahead);
+    }
 
     void add_tap(Tap& tap) { taps_.push_back(&tap); }
     void remove_tap(Tap& tap) { std::erase(taps_, &tap); }
@@ -148,6 +166,12 @@ public:
 
     /// How long the port has had data and was allowed to send none, in ticks of one byte on one physical lane.
     [[nodiscard]] uint64_t xmit_wait() const;
+
+    [[nodiscard]] VlMask lanes_used() const { return lanes_used_ | ever_held_back_; }
+    [[nodiscard]] uint64_t wire_bytes_sent(Vl lane) const { return lanes_[lane].sent; }
+
+    /// The longest that a lane's queue has been since the last call, at which it had `queued` bytes.
+    uint64_t take_peak(Vl lane, uint64_t queued) { return std::exchange(lanes_[lane].peak, queued); }
 
     /// How long a lane has had data that flow control kept back, and the lanes for which that is not zero.
     [[nodiscard]] Time held_back(Vl lane) const;
@@ -166,6 +190,11 @@ protected:
     bool transmit(const wire::FlowControl& packet);
     bool transmit(const wire::Pause& frame);
 
+    void count_sent(const Packet& packet, Vl lane) {
+        lanes_used_ |= mask_of(lane);
+        lanes_[lane].sent += wire_size(packet.frame_size);
+    }
+
     /// The node hears of it when all that was handed over has left.
     void occupy_wire() {
         sending_ = true;
@@ -181,7 +210,7 @@ protected:
     /// Counts an arrival. False, with the drop counted, if it was cut off.
     bool note_arrival(Packet& packet) {
         if (!hears()) [[unlikely]] {
-            count_drop(Drop::link_down);
+            count_drop(packet, Drop::link_down);
             return false;
         }
         ++counters_.rcv_packets;
@@ -201,6 +230,11 @@ protected:
     void schedule(Time time, EventKind kind) { node_.engine().schedule({time, node_.id(), kind, number_}); }
 
 private:
+    struct LaneCounters {
+        uint64_t sent = 0;
+        uint64_t peak = 0;
+    };
+
     /// Starts the link layer afresh, for the state that the port now has.
     virtual void on_link_up() = 0;
     virtual void on_link_down() = 0;
@@ -223,6 +257,7 @@ private:
     bool sending_ = false;
     VlMask held_back_ = 0;
     VlMask ever_held_back_ = 0;
+    VlMask lanes_used_ = 0;
     NodeId peer_node_{};
     Time flight_{};  // the cable's delay and the far node's latency
     Time free_at_{};
@@ -233,6 +268,7 @@ private:
     std::vector<Tap*> taps_;
     LinkSpec link_;
     PortCounters counters_;
+    std::array<LaneCounters, kDataVls> lanes_{};
     PortSettings settings_;
     Port* peer_ = nullptr;
     LinkSpeed full_speed_ = link_.speed;

@@ -22,13 +22,13 @@ bool EthernetPort::admit(Packet& packet) {
     packet.ingress_vl = headers.content == wire::Content::ordinary_ip
                             ? priorities_.ordinary_ip
                             : priorities_.classify(headers.grh->traffic_class, headers.ethernet.pcp());
-    if (packet.corrupted) count_drop(Drop::bad_crc);
+    if (packet.corrupted) count_drop(packet, Drop::bad_crc);
     return !packet.corrupted;
 }
 
-void EthernetPort::count_discard(Vl priority, Drop reason) {
-    ++discards_[priority];
-    count_drop(reason);
+void EthernetPort::count_discard(const Packet& packet, Drop reason) {
+    ++discards_[packet.ingress_vl];
+    count_drop(packet, reason);
 }
 
 void EthernetPort::pause_peer(Vl priority) {

@@ -23,7 +23,7 @@ public:
 
     /// Gives an arriving frame its priority. Counts a drop and returns false if it is not whole.
     bool admit(Packet& packet);
-    void count_discard(Vl priority, Drop reason);
+    void count_discard(const Packet& packet, Drop reason);
     Account& account(Vl priority) { return accounts_[priority]; }
 
     /// Sends what is due if the wire is free: a pause frame, then the priority that the scheduler picks.
@@ -37,6 +37,7 @@ public:
         const Vl priority = scheduler_.choose(priorities_, ready);
         PacketPtr packet = lanes.take(priority);
         scheduler_.charge(priorities_, priority, wire_size(packet->frame_size));
+        count_sent(*packet, priority);
         transmit(std::move(packet));
         occupy_wire();
     }

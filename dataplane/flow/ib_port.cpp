@@ -51,7 +51,8 @@ bool IbPort::admit(Packet& packet) {
 
     const bool fits = vl < vl_cap() && credits_[vl].admit(packet.blocks(), buffer_blocks_);
     const bool accepted = fits && settings().state >= PortState::armed && !packet.corrupted;
-    if (!accepted) count_drop(packet.corrupted ? Drop::bad_crc : fits ? Drop::port_not_active : Drop::buffer_overrun);
+    if (!accepted)
+        count_drop(packet, packet.corrupted ? Drop::bad_crc : fits ? Drop::port_not_active : Drop::buffer_overrun);
     if (fits && !accepted) credits_[vl].release(packet.blocks());
     if (vl < vl_cap()) note_credits(vl);
     return accepted;
@@ -117,6 +118,7 @@ void IbPort::send_data(Vl vl, PacketPtr packet) {
     packet->headers.lrh.vl = vl;
     credits_[vl].spend(packet->blocks());
     arbiter_.charge(packet->frame_size);
+    count_sent(*packet, vl);
     if (!transmit(std::move(packet))) note_loss(vl);
     occupy_wire();
 }

@@ -7,12 +7,23 @@ namespace fabemu {
 
 using WallClock = std::chrono::steady_clock;
 
+/// Another rule for how fast the fabric runs, which is never faster than the wall clock. Its functions are LiveClock's.
+class Pace {
+public:
+    virtual ~Pace() = default;
+    virtual Time target(WallClock::time_point wall, Time next_due) = 0;
+    [[nodiscard]] virtual WallClock::time_point wall_time_of(Time fabric) const = 0;
+};
+
 class LiveClock {
 public:
     /// Catching up on more than this would fire timers before programs could react to what came before them.
     static constexpr Time kMaxLag = 1ms;
 
     LiveClock(WallClock::time_point wall, Time fabric) : origin_(wall), at_origin_(fabric), window_start_(wall) {}
+
+    /// It must outlive the clock.
+    void follow(Pace& pace) { pace_ = &pace; }
 
     /// How far the fabric may run at `wall`, given the earliest work that it has not done yet.
     Time target(WallClock::time_point wall, Time next_due);
@@ -33,6 +44,7 @@ private:
     WallClock::time_point window_start_;
     Time lost_before_window_{};
     double slowdown_ = 1;
+    Pace* pace_ = nullptr;
 };
 
 }  // namespace fabemu

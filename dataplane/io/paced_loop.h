@@ -49,6 +49,7 @@ public:
     size_t catch_up();
 
     [[nodiscard]] const LiveClock& clock() const { return clock_; }
+    void follow(Pace& pace) { clock_.follow(pace); }
 
 private:
     PacedModel& model_;

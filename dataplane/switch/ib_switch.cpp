@@ -139,8 +139,7 @@ uint64_t IbSwitch::backlog(const Packet& packet, PortNumber output) const {
     if (out.refuses(packet, vl) || output == packet.ingress) return UINT64_MAX;
     const uint32_t granted = std::min(out.buffer_blocks(), kMaxCredits);
     const uint64_t beyond = uint64_t{granted - std::min(granted, out.credits(vl).available())} * wire::kBlockSize;
-    const uint64_t here = (queues_.waiting(output) & mask_of(vl)) != 0 ? queues_.bytes(output, vl) : 0;
-    return beyond + here + (out.sending() ? packet.frame_size : 0);
+    return beyond + queued(output, vl) + (out.sending() ? packet.frame_size : 0);
 }
 
 std::pair<PortNumber, uint64_t> IbSwitch::least_loaded(const Packet& packet, const std::vector<PortNumber>& outputs) {
@@ -234,6 +233,7 @@ inline void IbSwitch::enqueue(PortNumber output, Vl vl, PacketPtr packet) {
         leaving_[output] = held;
         return;
     }
+    port(output).note_waiting(*packet, vl, queued(output, vl));
     queues_.push(output, vl, std::move(packet), now());
     serve(output);
     if ((queues_.waiting(output) & mask_of(vl)) != 0) lifetime_timer_.set_no_later_than(lifetime_ends(output, vl));
@@ -284,7 +284,7 @@ void IbSwitch::answer_at_port_0(PacketPtr packet) {
 }
 
 void IbSwitch::discard(PacketPtr packet, PortNumber counted_at, Drop reason) {
-    port(counted_at).count_drop(reason);
+    port(counted_at).count_drop(*packet, reason);
     release(Occupancy::of(*packet));
 }
 

@@ -44,6 +44,9 @@ public:
     [[nodiscard]] PortNumber way_of(const wire::Headers& headers, PortNumber /*input*/) const override {
         return lookup(headers.lrh.dlid);
     }
+    [[nodiscard]] uint64_t queued(PortNumber output, Vl lane) const override {
+        return (queues_.waiting(output) & mask_of(lane)) != 0 ? queues_.bytes(output, lane) : 0;
+    }
     [[nodiscard]] VlMask waiting(PortNumber output) const override { return queues_.waiting(output); }
     [[nodiscard]] const Packet& head(PortNumber output, Vl lane) const override { return queues_.head(output, lane); }
     void for_each_waiting(PortNumber output, Vl lane, const Visitor& visit) const override {

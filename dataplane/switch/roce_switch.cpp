@@ -144,7 +144,7 @@ PortNumber RoceSwitch::port_of(const Gid& host) const {
 void RoceSwitch::send(PacketPtr packet) {
     packet->egress = route(*packet);
     if (packet->egress != kNoPort) return enqueue(std::move(packet));
-    port(std::max<PortNumber>(packet->ingress, 1)).count_drop(Drop::no_route);
+    port(std::max<PortNumber>(packet->ingress, 1)).count_drop(*packet, Drop::no_route);
     release(Occupancy::of(*packet));
 }
 
@@ -167,7 +167,7 @@ inline bool RoceSwitch::admit(const Packet& packet, PortNumber output) {
     const bool fits = lossless ? buffer_.admit_lossless(in, priority, packet.frame_size)
                                : buffer_.admit_lossy(in, priority, packet.frame_size,
                                                      output != kNoPort ? blurred(queued(output, priority)) : 0);
-    if (!fits) in.count_discard(priority, lossless ? Drop::headroom_overflow : Drop::queue_full);
+    if (!fits) in.count_discard(packet, lossless ? Drop::headroom_overflow : Drop::queue_full);
     return fits;
 }
 
@@ -220,7 +220,7 @@ void RoceSwitch::on_arrival(PortNumber input, PacketPtr packet) {
 
 void RoceSwitch::refuse(const Packet& packet, Drop reason) {
     EthernetPort& in = port(packet.ingress);
-    if (packet.headers.content != wire::Content::ordinary_ip) return in.count_drop(reason);
+    if (packet.headers.content != wire::Content::ordinary_ip) return in.count_drop(packet, reason);
     if (station_of(packet.headers.grh->destination) == station_) {
         PacketPtr reply = echo_reply_to(engine(), packet);
         return reply ? originate(std::move(reply), packet.ingress) : in.count_drop(Drop::unknown_protocol);
@@ -239,7 +239,7 @@ void RoceSwitch::originate(PacketPtr packet, PortNumber cause) {
     packet->egress = route(*packet);
     if (packet->egress == kNoPort) return;
     if (!buffer_.admit_lossy(in, priority, packet->frame_size, outputs_[packet->egress]->queues[priority].bytes))
-        return in.count_discard(priority, Drop::queue_full);
+        return in.count_discard(*packet, Drop::queue_full);
     enqueue(std::move(packet));
 }
 
@@ -277,7 +277,7 @@ void RoceSwitch::replicate(PacketPtr packet) {
     copy_to(outputs, std::move(packet), [&](PortNumber number, PacketPtr copy) {
         if (!in.priorities().is_lossless(priority) &&
             buffer_.lossy_queue_is_full(blurred(outputs_[number]->queues[priority].bytes))) {
-            in.count_discard(priority, Drop::queue_full);
+            in.count_discard(*copy, Drop::queue_full);
             return release(Occupancy::of(*copy));
         }
         copy->egress = number;
@@ -292,12 +292,14 @@ void RoceSwitch::enqueue(PacketPtr packet) {
     restore_quiet_queues(output);
     const bool stormed = (output.stormed & mask_of(priority)) != 0;
     if (const auto reason = stormed ? Drop::pfc_watchdog : output.port.refuses(*packet)) {
-        output.port.count_drop(*reason);
+        output.port.count_drop(*packet, *reason);
         return release(Occupancy::of(*packet));
     }
 
     Queue& queue = output.queues[priority];
     const bool first = queue.packets.empty();
+    if (!first || output.port.sending() || (output.port.paused() & mask_of(priority)) != 0)
+        output.port.note_waiting(*packet, priority, queue.bytes);
     output.waiting |= mask_of(priority);
     queue.bytes += packet->frame_size;
     output.bytes += packet->frame_size;
@@ -336,8 +338,9 @@ void RoceSwitch::consider_marking(Packet& packet, Output& output) {
 void RoceSwitch::flush(Output& output, Vl priority, Drop reason) {
     std::vector<Occupancy> freed;
     while ((output.waiting & mask_of(priority)) != 0) {
-        output.port.count_drop(reason);
-        freed.push_back(Occupancy::of(*dequeue(output, priority)));
+        const PacketPtr packet = dequeue(output, priority);
+        output.port.count_drop(*packet, reason);
+        freed.push_back(Occupancy::of(*packet));
     }
     for (const Occupancy& held : freed) release(held);
     if (cells_) cells_->on_room(output.port.number(), priority);

@@ -64,6 +64,9 @@ public:
 
     [[nodiscard]] std::vector<PortNumber> ways_to(uint32_t destination) const override;
     [[nodiscard]] PortNumber way_of(const wire::Headers& headers, PortNumber input) const override;
+    [[nodiscard]] uint64_t queued(PortNumber output, Vl priority) const override {
+        return outputs_[output]->queues[priority].bytes;
+    }
     [[nodiscard]] VlMask waiting(PortNumber output) const override { return outputs_[output]->waiting; }
     [[nodiscard]] const Packet& head(PortNumber output, Vl lane) const override {
         return outputs_[output]->queues[lane].packets.front();
@@ -109,9 +112,6 @@ private:
     class Lanes;
 
     [[nodiscard]] PortNumber port_of(const Gid& host) const override;
-    [[nodiscard]] uint64_t queued(PortNumber output, Vl priority) const override {
-        return outputs_[output]->queues[priority].bytes;
-    }
     void send(PacketPtr packet) override;
 
     PortNumber route(const Packet& packet);

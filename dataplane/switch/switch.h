@@ -38,6 +38,8 @@ public:
     [[nodiscard]] virtual std::vector<PortNumber> ways_to(uint32_t destination) const = 0;
     [[nodiscard]] virtual PortNumber way_of(const wire::Headers& headers, PortNumber input) const = 0;
 
+    [[nodiscard]] virtual uint64_t queued(PortNumber output, Vl lane) const = 0;
+
     /// The lanes of an output that have a backlog. The other two need one of them.
     [[nodiscard]] virtual VlMask waiting(PortNumber output) const = 0;
     [[nodiscard]] virtual const Packet& head(PortNumber output, Vl lane) const = 0;

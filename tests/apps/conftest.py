@@ -148,6 +148,14 @@ def network(fabemu):
     namespace.close()
 
 
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    from browser import Browser
+    chromium = Browser(tmp_path_factory.mktemp("chromium"))
+    yield chromium
+    chromium.driver.quit()
+
+
 @pytest.fixture(params=["ib", "roce"])
 def mode(request):
     return request.param

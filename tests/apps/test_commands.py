@@ -41,8 +41,8 @@ def test_the_demo_runs_from_an_installation(fabemu):
 def test_a_result_has_its_keys_and_is_kept(fabemu):
     result = fabemu.json("run", "star:hosts=2", "--set", "traffic=[{from: h0, to: h1, size: 1MB}]", "--out", "a/b")
     assert list(result) == ["version", "mode", "seed", "fabric_time_us", "flows", "rates", "fct", "collectives",
-                            "uplinks", "apps", "totals", "drops", "faults", "managers", "findings", "expectations",
-                            "cost"]
+                            "uplinks", "apps", "totals", "drops", "faults", "managers", "findings", "why",
+                            "expectations", "cost"]
     assert list(result["flows"]["h0-h1"]) == ["bytes", "gbps", "fct_us", "status"]
     assert list(result["totals"]) == ["packet_hops", "pause_frames", "ecn_marked", "cnps", "retransmits"]
     assert list(result["cost"]) == ["cpu_s", "wall_s", "peak_mb"]

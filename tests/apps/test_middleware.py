@@ -59,9 +59,17 @@ def test_open_mpi_over_tcp_finds_the_hosts_and_stays_off_the_fabric(lab):
     assert bytes_sent(lab, "leaf") == before
 
 
+OVER_UCX = ("--mca pml ucx --mca osc ucx --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any "
+            "-x UCX_TLS=rc_verbs,ud_verbs,self").split()
+
+
+def test_open_mpi_on_the_fabrics_clock(fabemu):
+    fabemu("up", "star:hosts=2", "--set", "clock=fabric", "--set", "slowdown=50")
+    mpirun(fabemu, 2, *OVER_UCX)
+
+
 def test_open_mpi_over_ucx(lab):
-    mpirun(lab, 8, *"--mca pml ucx --mca osc ucx --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any "
-                    "-x UCX_TLS=rc_verbs,ud_verbs,self".split())
+    mpirun(lab, 8, *OVER_UCX)
 
     # The all-to-all alone takes a block to each rank from seven others, four of them in the other pod.
     block = 32768 * 8

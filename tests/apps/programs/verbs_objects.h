@@ -84,7 +84,9 @@ struct Endpoint {
         a.max_rd_atomic = a.max_dest_rd_atomic = 4;
         a.min_rnr_timer = 12;
         a.timeout = timeout;
-        a.retry_cnt = a.rnr_retry = 7;
+        a.retry_cnt = 7;
+        a.rnr_retry = rnr_retry;
+        a.sq_psn = first_psn;
         const auto step = [&](ibv_qp_state state, int mask) {
             a.qp_state = state;
             check(ibv_modify_qp(qp.get(), &a, IBV_QP_STATE | mask), "modify_qp");
@@ -147,6 +149,8 @@ struct Endpoint {
     Contact peer{};
     uint64_t posted = 0;
     uint8_t timeout = 12;
+    uint8_t rnr_retry = 7;
+    uint32_t first_psn = 0;
 };
 
 }  // namespace verbs

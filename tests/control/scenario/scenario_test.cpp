@@ -88,7 +88,7 @@ TEST_F(ScenarioFile, EachMistakeGetsItsFileLineAndCause) {
              {"link: {rate: 1G]", "not valid YAML"},
              {"version: 2", "reads version 1"},
              {"seed: -1", "whole number"},
-             {"clock: fabric", "does not support"},
+             {"slowdown: 10", "goes with 'clock: fabric'"},
              {"ib: {sharp_buffer: 4KiB}", "two packets for each of 64 trees"},
              {"ib: {routing: updown}", "did you mean 'updn'?"},
              {"ib: {vl_buffer: 4KiB}", "whole packet"},

@@ -1,0 +1,70 @@
+// The fabric's clock, as a lab publishes it for programs. It runs with the wall clock, but slowly for a while after a
+// program has had to do with traffic, and never past what the fabric has yet to do. All times are in nanoseconds.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+namespace fabemu::abi {
+
+constexpr const char* kClockFile = "clock";
+
+struct ClockCourse {
+    int64_t wall = 0;  ///< CLOCK_MONOTONIC at which the clock read `time`
+    int64_t time = 0;  ///< which began as CLOCK_MONOTONIC too
+    int64_t slow_until = 0;
+    int64_t limit = INT64_MAX;
+    int64_t slowdown = 1;
+
+    [[nodiscard]] int64_t time_at(int64_t now) const {
+        const int64_t slow = std::clamp(slow_until, wall, std::max(now, wall)) - wall;
+        return std::min(limit, time + slow / std::max<int64_t>(slowdown, 1) + std::max(now, wall) - wall - slow);
+    }
+};
+
+class ClockPage {
+public:
+    /// Into the place that readers are not at, so that a lab that is stopped half way holds up none.
+    void publish(const ClockCourse& course) {
+        const uint64_t next = version_.load(std::memory_order_relaxed) + 1;
+        courses_[next % 2] = course;
+        version_.store(next);
+    }
+
+    /// `wall` gives CLOCK_MONOTONIC.
+    [[nodiscard]] int64_t read(auto wall) const {
+        for (;;) {
+            const uint64_t version = version_.load();
+            const ClockCourse course = courses_[version % 2];
+            const int64_t stirred = stirred_at_.load();
+            const int64_t now = stirred != 0 ? stirred : wall();
+            std::atomic_thread_fence(std::memory_order_acquire);
+            if (version_.load() == version) return course.time_at(now);
+        }
+    }
+
+    /// A program has posted work. The clock stands until the lab has seen that, so its waking up takes no time.
+    void stir(int64_t wall) {
+        int64_t none = 0;
+        stirred_at_.compare_exchange_strong(none, wall);
+    }
+    [[nodiscard]] int64_t stirred_at() const { return stirred_at_.load(); }
+    void settle() { stirred_at_.store(0); }
+
+    double ticks_per_ns = 0;  ///< of the processor's time stamp counter
+
+private:
+    std::atomic<uint64_t> version_;
+    std::array<ClockCourse, 2> courses_;
+    std::atomic<int64_t> stirred_at_;
+};
+
+}  // namespace fabemu::abi
+
+// The clock library has these for the preload library, which finds them null where that is not loaded.
+extern "C" {
+__attribute__((weak, visibility("default"))) void fabemu_clock_stir();
+__attribute__((weak, visibility("default"))) void fabemu_clock_take_counter();
+}

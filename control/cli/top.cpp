@@ -1,0 +1,123 @@
+// fabemu top
+#include <fmt/format.h>
+
+#include "control/cli/command.h"
+#include "control/cli/interrupt.h"
+#include "control/cli/screen.h"
+#include "control/cli/text.h"
+#include "control/lab/federation.h"
+#include "control/lab/lab_folder.h"
+#include "control/scenario/setting.h"
+#include "control/topology/quantity.h"
+
+namespace fabemu::cli {
+namespace {
+
+/// The rows with the most of `key`, above 0.
+std::vector<const json::value*> highest(const json::value& rows, const char* key, size_t count) {
+    std::vector<const json::value*> best;
+    for (const json::value& row : rows.as_array()) {
+        if (number_of(row.at(key)) > 0) best.push_back(&row);
+    }
+    std::stable_sort(best.begin(), best.end(),
+                     [&](const auto* a, const auto* b) { return number_of(a->at(key)) > number_of(b->at(key)); });
+    best.resize(std::min(best.size(), count));
+    return best;
+}
+
+std::string queues_text(const json::value& frame, const char* title, const char* key, size_t count) {
+    constexpr double kBarWidth = 10;
+    const bool is_ethernet = frame.at("mode") == "roce";
+    Table table({title, is_ethernet ? ">PRIO" : ">VL", ">Gb/s", ">LOAD", is_ethernet ? ">PAUSED" : ">STARVED", ">QUEUE",
+                 ">PEAK", ""});
+    for (const json::value* row : highest(frame.at("queues"), key, count)) {
+        table.add({fmt::format("{}:{} > {}", cell(row->at("node")), cell(row->at("port")), cell(row->at("peer"))),
+                   cell(row->at("lane")), gbps_cell(row->at("gbps")), percent_cell(row->at("load")),
+                   percent_cell(row->at("held")), size_cell(row->at("queue_bytes")), size_cell(row->at("peak_bytes")),
+                   std::string(static_cast<size_t>(std::lround(kBarWidth * number_of(row->at(key)))), '#')});
+    }
+    return table.text();
+}
+
+// Those that have stopped are of as much interest as the fastest, so a long list loses its middle.
+std::string active_flows_text(const json::value& frame, size_t count) {
+    json::array flows = frame.at("flows").as_array();
+    std::stable_sort(flows.begin(), flows.end(),
+                     [](const auto& a, const auto& b) { return number_of(a.at("gbps")) > number_of(b.at("gbps")); });
+    if (flows.size() > count)
+        flows.erase(flows.begin() + static_cast<ptrdiff_t>(count / 2),
+                    flows.end() - static_cast<ptrdiff_t>(count - count / 2));
+    Table table({fmt::format("FLOWS ({})", cell(frame.at("flow_count"))), ">Gb/s", "PATH"});
+    for (const json::value& flow : flows) {
+        std::string path = cell(flow.at("from"));
+        for (const json::value& node : flow.at("path").as_array()) path += " " + cell(node);
+        table.add({cell(flow.at("label")), gbps_cell(flow.at("gbps")), path});
+    }
+    return table.text();
+}
+
+std::string frame_text(const std::string& lab, const json::value& frame, size_t rows) {
+    const auto total = [&](const char* key) {
+        double sum = 0;
+        for (const json::value& port : frame.at("ports").as_array()) sum += number_of(port.at(key));
+        return sum;
+    };
+    return fmt::format("Lab {}, {}: the {} up to {}. {:.0f} dropped, {:.0f} marked{}.\n\n{}\n{}\n{}", lab,
+                       mode_text(frame.at("mode")),
+                       time_cell(number_of(frame.at("to_us")) - number_of(frame.at("from_us"))),
+                       time_cell(frame.at("to_us")), total("drops"), total("marks"),
+                       frame.at("mode") == "roce" ? fmt::format(", {:.0f} pause frames", total("pause_frames")) : "",
+                       queues_text(frame, "BUSIEST", "load", rows), queues_text(frame, "MOST BLOCKED", "held", rows),
+                       active_flows_text(frame, rows));
+}
+
+class Top final : public Command {
+    void declare(Arguments& arguments) override {
+        arguments.optional("--period", "TIME", period_, "Wall time between two views; by default 1s");
+        arguments.flag("--once", once_, "Print one view and end, as it does without a terminal");
+        arguments.lab(lab_);
+        arguments.json(json_);
+    }
+
+    int run() override {
+        constexpr size_t kPlainRows = 10;
+        const Setting given = option("--period", period_);
+        const Time period = given.parse(parse_time);
+        if (period < 10ms) given.fail("it can be no less than 10ms");
+        const auto period_ms = static_cast<int>(period / 1ms);
+        const std::string lab = pick_lab(lab_);
+        LabWatch watch(lab);
+        if (!json_ && !once_ && isatty(STDOUT_FILENO) != 0 && isatty(STDIN_FILENO) != 0)
+            return keep_showing(lab, watch, period_ms);
+        poll(nullptr, 0, period_ms);
+        fmt::print("{}", json_ ? pretty(watch.take()) : frame_text(lab, watch.take(), kPlainRows));
+        return 0;
+    }
+
+    static int keep_showing(const std::string& lab, LabWatch& watch, int period_ms) {
+        constexpr size_t kOtherRows = 8;
+        constexpr int kFirstMs = 200;
+        Interrupt interrupt;
+        const Screen screen;
+        for (int wait = std::min(period_ms, kFirstMs);; wait = period_ms) {
+            std::array<pollfd, 2> sources{{{STDIN_FILENO, POLLIN, 0}, {interrupt.fd(), POLLIN, 0}}};
+            poll(sources.data(), sources.size(), wait);
+            if (interrupt.came() || (sources[0].revents & POLLHUP) != 0 || Screen::is_asked_to_quit()) return 0;
+            const size_t rows = std::max<size_t>((std::max(Screen::rows(), kOtherRows) - kOtherRows) / 3, 1);
+            Screen::show(frame_text(lab, watch.take(), rows) + "q quits.");
+        }
+    }
+
+    std::string period_ = "1s";
+    std::string lab_;
+    bool once_ = false;
+    bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> top_command() {
+    return std::make_unique<Top>();
+}
+
+}  // namespace fabemu::cli

@@ -1,0 +1,52 @@
+// fabemu ui
+#include <fmt/core.h>
+
+#include "control/cli/command.h"
+#include "control/cli/text.h"
+#include "control/lab/client.h"
+#include "control/lab/lab_folder.h"
+#include "control/scenario/setting.h"
+#include "control/topology/input_error.h"
+
+namespace fabemu::cli {
+namespace {
+
+class Ui final : public Command {
+    void declare(Arguments& arguments) override {
+        arguments.optional("--port", "N", port_, "The TCP port on 127.0.0.1; by default any that is free");
+        arguments.flag("--stop", stop_, "Stop serving, which also makes the token worthless");
+        arguments.lab(lab_);
+        arguments.json(json_);
+    }
+
+    int run() override {
+        if (stop_ && !port_.empty()) throw InputError("--port does not go with --stop");
+        const uint64_t port = port_.empty() ? 0 : option("--port", port_).integer(1, UINT16_MAX);
+        const json::value answer =
+            LabClient(pick_lab(lab_)).request({{"request", "ui"}, {"port", port}, {"stop", stop_}});
+        if (json_) {
+            fmt::print("{}", pretty(answer));
+        } else if (stop_) {
+            fmt::print("The lab serves no page now.\n");
+        } else {
+            fmt::print(
+                "Page:       {}\nPrometheus: {}\nStream:     {}?period=100ms\n\nThe lab serves these until 'fabemu ui "
+                "--stop' or its end.\n",
+                cell(answer.at("url")), cell(answer.at("metrics")), cell(answer.at("stream")));
+        }
+        return 0;
+    }
+
+    std::string port_;
+    std::string lab_;
+    bool stop_ = false;
+    bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> ui_command() {
+    return std::make_unique<Ui>();
+}
+
+}  // namespace fabemu::cli

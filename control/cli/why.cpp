@@ -1,0 +1,44 @@
+// fabemu why
+#include <fmt/format.h>
+
+#include "control/cli/subject_arguments.h"
+#include "control/cli/text.h"
+#include "control/lab/federation.h"
+#include "control/lab/lab_folder.h"
+
+namespace fabemu::cli {
+namespace {
+
+class Why final : public Command {
+    void declare(Arguments& arguments) override {
+        subject_.declare(arguments, "A built-in flow, a host or switch, or two hosts; by default everything");
+        arguments.lab(lab_);
+        arguments.json(json_);
+    }
+
+    int run() override {
+        const json::object request = subject_.request("why");
+        const json::value answer = ask_lab(pick_lab(lab_), request);
+        if (json_) {
+            fmt::print("{}", pretty(answer));
+        } else if (answer.at("findings").as_array().empty()) {
+            fmt::print("The fabric has seen nothing wrong{}.\n",
+                       subject_.names.empty() ? "" : fmt::format(" with {}", fmt::join(subject_.names, " and ")));
+        } else {
+            fmt::print("{}", why_text(answer.at("findings")));
+        }
+        return 0;
+    }
+
+    SubjectArguments subject_;
+    std::string lab_;
+    bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> why_command() {
+    return std::make_unique<Why>();
+}
+
+}  // namespace fabemu::cli

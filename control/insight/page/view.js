@@ -1,0 +1,206 @@
+// One fabric at one moment: its map, findings, flows and the chosen port. A lab and a report both fill it.
+/* global html, table, wish, sizeText, percentText, rateText, colourOf, Fabric, State, FabricMap, TimeChart, PALETTE */
+/* exported View */
+'use strict';
+
+/** @param {Fabric} fabric */
+function legendOf(fabric) {
+    return [
+        ['load', `linear-gradient(90deg, ${colourOf(0.01, 0)}, ${colourOf(1, 0)})`],
+        [fabric.heldWord, `linear-gradient(90deg, ${colourOf(0, 0.05)}, ${colourOf(0, 1)})`],
+        ['drops', '#c873e0'],
+        ['down', 'repeating-linear-gradient(90deg, #1c2733 0 4px, white 4px 8px)'],
+    ].map(([word, look]) => html('span', {}, html('span', {class: 'swatch', style: `background: ${look}`}), word));
+}
+
+/**
+ * @param {Finding} finding
+ * @param {boolean} lasts
+ */
+function cardOf(finding, lasts) {
+    return html('div', {class: lasts ? 'finding' : 'finding over', 'data-kind': finding.kind},
+        html('strong', {}, `${finding.kind} at ${finding.place}`), html('p', {}, finding.message + '.'),
+        html('p', {class: lasts ? 'remedy' : ''}, finding.remedy));
+}
+
+class View {
+    /** @param {About} about */
+    constructor(about) {
+        this.fabric = new Fabric(about);
+        this.map = new FabricMap(this.fabric, ends => this.pick(ends));
+        /** @type {Frame[]} */
+        this.frames = [];
+        /** @type {Finding[]} */
+        this.findings = [];
+        this.index = 0;
+        this.flow = wish('flow');
+        /** @type {number[]} the chosen port first, and then the others that were behind the click */
+        this.ends = [];
+        this.onChoice = () => {};
+
+        this.findingList = html('div', {class: 'list'});
+        this.flowTitle = html('span');
+        this.flowChart = new TimeChart('Gb/s', 'chart');
+        this.flowList = html('div', {class: 'rows'});
+        this.portChoice =
+            html('select', {'aria-label': 'Port', change: () => this.choose(Number(this.portChoice.value))});
+        this.shareChart = new TimeChart('%', 'chart low');
+        this.queueChart = new TimeChart('peak KB', 'chart low');
+        this.eventChart = new TimeChart('count', 'chart low');
+        this.laneList = html('div');
+        this.portHint = html('p', {class: 'empty'}, 'Click a link or a node.');
+        this.portBody = html('div', {hidden: ''}, html('div', {class: 'row'}, this.portChoice), this.shareChart.element,
+            this.queueChart.element, this.eventChart.element, this.laneList);
+        this.side =
+            html('div', {class: 'side'}, html('div', {class: 'card'}, html('h2', {}, 'Findings'), this.findingList));
+        const hosts = this.fabric.nodes.filter(node => node.tier === 0).length;
+        const mode = this.fabric.isEthernet ? 'RoCEv2' : 'InfiniBand';
+        const name =
+            html('span', {}, `${about.title ? about.title + ' · ' : ''}${mode}, ${hosts.toLocaleString('en')} ports`);
+        this.element = html('section', {class: 'view'},
+            html('div', {class: 'card map'},
+                html('div', {class: 'bar'}, html('h2', {}, name), this.map.back, ...legendOf(this.fabric)),
+                this.map.element),
+            this.side,
+            html('div', {class: 'card flows'}, html('h2', {}, 'Flows ', this.flowTitle), this.flowChart.element,
+                this.flowList),
+            html('div', {class: 'card port'}, html('h2', {}, 'Port'), this.portHint, this.portBody));
+
+        const [node, port] = (wish('port') || '').split(':');
+        const wished = this.fabric.endNamed(node, Number(port));
+        if (wished !== undefined) this.pick([wished]);
+    }
+
+    /** @param {number[]} ends of which the most troubled is chosen, or else the busiest */
+    pick(ends) {
+        const state = this.frames.length > 0 ? new State(this.fabric, this.frames[this.index]) : null;
+        /** @param {number} end */
+        const weight = end => state ? 2 * state.held[end] + state.load[end] : 0;
+        const offered =
+            ends.length === 1 ? [ends[0], ends[0] ^ 1] : [...ends].sort((a, b) => weight(b) - weight(a)).slice(0, 256);
+        this.portChoice.replaceChildren(...offered.map(end => html('option', {value: end}, this.fabric.labelOf(end))));
+        this.portHint.hidden = true;
+        this.portBody.hidden = false;
+        this.choose(offered[0]);
+    }
+
+    /** @param {number} end */
+    choose(end) {
+        this.ends = [end];
+        this.onChoice();
+        this.draw();
+    }
+
+    /**
+     * @param {Frame[]} frames
+     * @param {number} index
+     * @param {Finding[]} findings
+     */
+    show(frames, index, findings) {
+        Object.assign(this, {frames, index, findings});
+        this.draw();
+    }
+
+    draw() {
+        const frame = this.frames[this.index];
+        if (!frame) return;
+        const begun = this.findings.filter(finding => finding.from_us <= frame.to_us);
+        const lasting = begun.filter(finding => finding.until_us === null || finding.until_us >= frame.from_us);
+        const cards = [
+            ...lasting.map(finding => cardOf(finding, true)),
+            ...begun.filter(finding => !lasting.includes(finding)).reverse().map(finding => cardOf(finding, false))
+        ];
+        const list = html(
+            'div', {}, ...cards.length > 0 ? cards.slice(0, 50) : [html('p', {class: 'empty'}, 'Nothing is wrong.')]);
+        if (!list.isEqualNode(this.findingList.firstChild)) this.findingList.replaceChildren(list);
+        const flow = frame.flows.find(each => each.label === this.flow);
+        this.map.paint(new State(this.fabric, frame), lasting, flow ? flow.path : this.ends);
+        this.drawFlows(frame);
+        if (this.ends.length > 0) this.drawPort(frame, this.ends[0]);
+    }
+
+    /** @param {(frame: Frame) => number} read */
+    pointsOf(read) { return this.frames.map(frame => ({x: frame.to_us, y: read(frame)})); }
+
+    /** @param {Frame} frame */
+    drawFlows(frame) {
+        const labels = [
+            ...new Set(this.frames.flatMap(each => each.flows.slice(0, PALETTE.length).map(flow => flow.label)))
+        ].slice(-PALETTE.length);
+        if (this.flow !== null && !labels.includes(this.flow)) labels.splice(PALETTE.length - 1, 1, this.flow);
+        this.flowChart.show(labels.map((label, index) => ({
+            label,
+            colour: PALETTE[index],
+            isDashed: index % 2 === 1,
+            points: this.pointsOf(each => (each.flows.find(flow => flow.label === label) || {gbps: 0}).gbps)
+        })),
+            this.frames, frame.to_us, false);
+        this.flowTitle.textContent = frame.flow_count > frame.flows.length
+            ? `${frame.flows.length} of ${frame.flow_count.toLocaleString('en')}`
+            : '';
+        this.flowList.replaceChildren(table(['', 'Gb/s', 'by way of'], frame.flows.map(flow => ({
+            cells: [
+                html('span', {},
+                    html('span', {style: `color: ${PALETTE[labels.indexOf(flow.label)] || 'transparent'}`}, '■ '),
+                    flow.label),
+                rateText(flow.gbps), flow.path.slice(1).map(end => this.fabric.nameAt(end)).join(' ')
+            ],
+            attributes: {
+                class: flow.label === this.flow ? 'pick chosen' : 'pick',
+                mousedown: () => {
+                    this.flow = flow.label === this.flow ? null : flow.label;
+                    this.draw();
+                }
+            },
+        }))));
+    }
+
+    /**
+     * @param {Frame} frame
+     * @param {number} end
+     */
+    drawPort(frame, end) {
+        const {heldWord, laneWord} = this.fabric;
+        const queues = new Map(this.frames.map(each => [each, each.queues.filter(row => row[0] === end)]));
+        const lanes = [...new Set([...queues.values()].flat().map(row => row[1]))].sort((a, b) => a - b);
+        /** @type {(lane: number, column: number, scale: number) => Point[]} */
+        const ofLane = (lane, column, scale) =>
+            this.pointsOf(each => ((queues.get(each) || []).find(row => row[1] === lane) || [])[column] / scale || 0);
+        /** @param {number} lane */
+        const of = lane => lanes.length > 1 ? `, ${laneWord} ${lane}` : '';
+        this.shareChart.show(
+            lanes.flatMap(
+                (lane, index) => [{
+                    label: 'load' + of(lane),
+                    colour: PALETTE[0],
+                    isDashed: index > 0,
+                    points: ofLane(lane, 2, 10)
+                },
+                    {label: heldWord + of(lane), colour: '#c81e1e', isDashed: index > 0, points: ofLane(lane, 3, 10)}]),
+            this.frames, frame.to_us, true);
+        this.queueChart.show(lanes.map((lane, index) => ({
+            label: 'queue' + of(lane),
+            colour: PALETTE[(index + 2) % PALETTE.length],
+            points: ofLane(lane, 5, 1000)
+        })),
+            this.frames, frame.to_us, true);
+
+        const events =
+            ['drops', 'marks', 'pauses sent']
+                .map((label, index) => ({
+                    label,
+                    colour: PALETTE[[3, 4, 1][index]],
+                    points: this.pointsOf(each => (each.events.find(row => row[0] === end) || [])[index + 1] || 0)
+                }))
+                .filter(series => series.points.some(point => point.y > 0));
+        this.eventChart.element.hidden = events.length === 0;
+        this.eventChart.show(events, this.frames, frame.to_us, true);
+        this.laneList.replaceChildren(
+            table([laneWord, 'load', heldWord, 'queue', 'peak'], (queues.get(frame) || []).map(row => ({
+                cells: [
+                    String(row[1]), percentText(row[2] / 1000), percentText(row[3] / 1000), sizeText(row[4]),
+                    sizeText(row[5])
+                ]
+            }))));
+    }
+}

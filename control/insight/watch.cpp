@@ -1,0 +1,164 @@
+// Differences of the ports' and the queue pairs' counters.
+#include "control/insight/watch.h"
+
+namespace fabemu {
+namespace {
+
+/// Both lists are in the order of `key`.
+template <class Row>
+void merge(std::vector<Row>& rows, const std::vector<Row>& later, auto key, auto add) {
+    std::vector<Row> merged;
+    auto earlier = rows.begin();
+    for (const Row& row : later) {
+        for (; earlier != rows.end() && key(*earlier) < key(row); ++earlier) merged.push_back(*earlier);
+        merged.push_back(row);
+        if (earlier != rows.end() && key(*earlier) == key(row)) add(merged.back(), *earlier++);
+    }
+    merged.insert(merged.end(), earlier, rows.end());
+    rows = std::move(merged);
+}
+
+uint64_t delivered_by(const QueuePair& qp, const Directory& directory) {
+    const auto peer = qp.connected_to();
+    const Adapter* far = peer ? directory.at(peer->address) : nullptr;
+    const QueuePair* receiver = far != nullptr ? far->queue_pair(peer->number) : nullptr;
+    return receiver != nullptr ? receiver->bytes_received() : qp.bytes_sent();
+}
+
+}  // namespace
+
+void Frame::absorb(const Frame& next) {
+    to = next.to;
+    down = next.down;
+    flow_count = std::max(flow_count, next.flow_count);
+    for (Queue& queue : queues) queue.queued = 0;
+    merge(
+        queues, next.queues, [](const Queue& queue) { return std::pair(queue.end, queue.lane); },
+        [](Queue& sum, const Queue& more) {
+            sum.bytes += more.bytes;
+            sum.busy += more.busy;
+            sum.held += more.held;
+            sum.peak = std::max(sum.peak, more.peak);
+        });
+    merge(
+        events, next.events, [](const Events& each) { return each.end; },
+        [](Events& sum, const Events& more) {
+            sum.drops += more.drops;
+            sum.marks += more.marks;
+            sum.pauses += more.pauses;
+        });
+    for (const Flow& flow : next.flows) {
+        const auto known = std::find_if(flows.begin(), flows.end(), [&](const Flow& each) {
+            return each.id.from_qp == flow.id.from_qp && each.id.from == flow.id.from;
+        });
+        if (known != flows.end()) {
+            *known = {flow.id, known->bytes + flow.bytes, flow.path};
+        } else if (flows.size() < kMostFlows) {
+            flows.push_back(flow);
+        }
+    }
+}
+
+double Frame::share(Time part) const {
+    return to > from ? std::min(1.0, in_microseconds(part) / in_microseconds(to - from)) : 0;
+}
+
+double Frame::gbps(uint64_t bytes) const {
+    return to > from ? static_cast<double>(bytes) * 8 / in_microseconds(to - from) / 1e3 : 0;
+}
+
+Observatory::Observatory(const Graph& graph, const FabricState& fabric, const FlowNamer& name_of, Time zero)
+    : graph_(graph), fabric_(fabric), name_of_(name_of), zero_(zero) {
+    for (const Link& link : graph.links()) {
+        for (const Endpoint end : {link.a, link.b}) {
+            const uint32_t ordinal = graph[end.node].ordinal;
+            Port& port =
+                graph[end.node].is_switch ? fabric.switches[ordinal]->port(end.port) : fabric.adapters[ordinal]->port();
+            ends_[&port] = static_cast<EndIndex>(ports_.size());
+            ports_.push_back(&port);
+        }
+    }
+}
+
+uint64_t Observatory::queued(const Port& port, Vl lane) {
+    return port.node().is_switch() ? static_cast<const Switch&>(port.node()).queued(port.number(), lane) : 0;
+}
+
+void Observatory::share_out_peaks() {
+    for (EndIndex end = 0; end < ports_.size(); ++end) {
+        Port& port = *ports_[end];
+        for_each_lane(port.lanes_used(), [&](Vl lane) {
+            const uint64_t peak = port.take_peak(lane, queued(port, lane));
+            for (Watch* watch : watches_) {
+                uint64_t& own = watch->readings_[end].lane(lane).peak;
+                own = std::max(own, peak);
+            }
+        });
+    }
+}
+
+Watch::LaneReading& Watch::Reading::lane(Vl number) {
+    if (number >= lanes.size()) lanes.resize(number + 1U);
+    return lanes[number];
+}
+
+Watch::Watch(Observatory& observatory) : observatory_(observatory), readings_(observatory.ports().size()) {
+    observatory.watches_.push_back(this);
+    take();
+}
+
+Frame Watch::take() {
+    observatory_.share_out_peaks();
+    Frame frame{last_ - observatory_.zero(), observatory_.now() - observatory_.zero()};
+    for (EndIndex end = 0; end < readings_.size(); ++end) read_port(end, frame);
+    read_flows(frame);
+    last_ = observatory_.now();
+    has_readings_ = true;
+    return frame;
+}
+
+void Watch::read_port(EndIndex end, Frame& frame) {
+    const Port& port = *observatory_.ports()[end];
+    Reading& reading = readings_[end];
+    if (!port.is_up()) frame.down.push_back(end);
+    for_each_lane(port.lanes_used(), [&](Vl lane) {
+        const LaneReading before =
+            std::exchange(reading.lane(lane), {port.wire_bytes_sent(lane), port.held_back(lane), 0});
+        const uint64_t bytes = port.wire_bytes_sent(lane) - before.bytes;
+        const Time held = port.held_back(lane) - before.held;
+        if (bytes == 0 && held == Time::zero() && before.peak == 0) return;
+        const Time busy(std::llround(static_cast<double>(bytes) * 8e3 / port.link().speed.rate.gbps()));
+        frame.queues.push_back({end, lane, bytes, busy, held, Observatory::queued(port, lane), before.peak});
+    });
+    const PortCounters& counters = port.counters();
+    Frame::Events totals{end, 0, counters.marked, observatory_.fabric().is_ethernet() ? counters.xmit_flow_control : 0};
+    for (const auto& entry : counters.drops) totals.drops += entry.second;
+    const Frame::Events before = std::exchange(reading.totals, totals);
+    const Frame::Events more{end, totals.drops - before.drops, totals.marks - before.marks,
+                             totals.pauses - before.pauses};
+    if (more.drops + more.marks + more.pauses != 0) frame.events.push_back(more);
+}
+
+// All queue pairs are read, since any may be among the listed ones next time.
+void Watch::read_flows(Frame& frame) {
+    const Directory directory = observatory_.directory();
+    const auto [flows, count] = directory.flows_since(last_, has_readings_ ? Frame::kMostFlows : 0);
+    frame.flow_count = count;
+    for (const ActiveFlow& flow : flows) {
+        const auto before = delivered_.find({flow.sender->adapter().id(), flow.sender->number()});
+        const uint64_t now = delivered_by(*flow.sender, directory);
+        Frame::Flow& row = frame.flows.emplace_back(
+            Frame::Flow{flow.id, now - (before != delivered_.end() ? std::min(before->second, now) : 0)});
+        for (const Port* port : flow.path) row.path.push_back(observatory_.end_of(*port));
+    }
+    delivered_.clear();
+    for (const auto& adapter : observatory_.fabric().adapters) {
+        for (const QueuePair* qp : adapter->queue_pairs()) {
+            if (qp->last_sent())
+                delivered_.emplace_hint(delivered_.end(), std::pair(adapter->id(), qp->number()),
+                                        delivered_by(*qp, directory));
+        }
+    }
+}
+
+}  // namespace fabemu

@@ -1,0 +1,40 @@
+// What a lab serves over HTTP: its page, what that asks for, and telemetry.
+#pragma once
+
+#include "control/insight/json.h"
+#include "control/lab/http_server.h"
+
+namespace fabemu {
+
+class PacedLoop;
+class Run;
+class Watch;
+
+class Dashboard {
+public:
+    /// Throws InputError.
+    Dashboard(boost::asio::io_context& io, uint16_t port, std::string lab, Run& run, PacedLoop& loop);
+    ~Dashboard();
+
+    [[nodiscard]] uint16_t port() const { return server_.port(); }
+
+    /// As `ui --json` gives them.
+    [[nodiscard]] json::object addresses() const;
+
+private:
+    HttpReply answer(const HttpRequest& request);
+    HttpReply route(const HttpRequest& request);
+    HttpReply stream(const HttpRequest& request, bool for_page);
+    HttpReply change_faults(const HttpRequest& request);
+    [[nodiscard]] json::object port_details(const HttpRequest& request) const;
+
+    std::string lab_;
+    Run& run_;
+    PacedLoop& loop_;
+    std::string token_;
+    std::string page_;
+    std::unique_ptr<Watch> since_scrape_;
+    HttpServer server_;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,34 @@
+// The pace of a lab whose programs read the fabric's clock, and the page from which they do.
+#pragma once
+
+#include <filesystem>
+
+#include "control/abi/clock_page.h"
+#include "dataplane/io/live_clock.h"
+
+namespace fabemu {
+
+class FabricClock final : public Pace {
+public:
+    FabricClock(const std::filesystem::path& folder, Time now, uint32_t slowdown);
+    FabricClock(const FabricClock&) = delete;
+    FabricClock& operator=(const FabricClock&) = delete;
+    ~FabricClock() override;
+
+    /// A program has posted work or got a completion, and may react.
+    void stir() { is_stirred_ = true; }
+
+    Time target(WallClock::time_point wall, Time next_due) override;
+    [[nodiscard]] WallClock::time_point wall_time_of(Time fabric) const override;
+
+private:
+    [[nodiscard]] int64_t in_ns(Time fabric) const;
+
+    abi::ClockPage* page_;  // which programs can write to, so nothing is read from it but a hint
+    abi::ClockCourse course_;
+    int64_t ahead_;  // of the fabric's time
+    Time at_start_;
+    bool is_stirred_ = false;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,54 @@
+// A small HTTP server on loopback, in the lab's own thread. Nothing here waits for a client.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+namespace boost::asio {
+class io_context;
+}
+
+namespace fabemu {
+
+struct HttpRequest {
+    std::string method;
+    std::string path;
+    std::map<std::string, std::string> query;  ///< as it came, not decoded
+    std::string authorization;
+    std::string body;
+};
+
+struct HttpReply {
+    unsigned status = 200;
+    std::string type;
+    std::string body;
+
+    /// If there is one, the reply goes on with what it gives in each period. It is not asked while the client has yet
+    /// to take the last piece, and a client that takes nothing for a minute is dropped.
+    std::function<std::string()> more;
+    std::chrono::milliseconds period{};
+};
+
+class HttpServer {
+public:
+    using Handler = std::function<HttpReply(const HttpRequest&)>;
+
+    /// Port 0 takes a free one. Throws InputError.
+    HttpServer(boost::asio::io_context& io, uint16_t port, Handler handler);
+    HttpServer(const HttpServer&) = delete;
+    HttpServer& operator=(const HttpServer&) = delete;
+
+    /// Ends every connection. Neither the handler nor any `more` outlives this.
+    ~HttpServer();
+
+    [[nodiscard]] uint16_t port() const;
+
+private:
+    class Acceptor;
+    std::shared_ptr<Acceptor> acceptor_;
+};
+
+}  // namespace fabemu

@@ -1,0 +1,26 @@
+// A list in the order of use, with an index.
+#include "dataplane/engine/incidents.h"
+
+namespace fabemu {
+
+IncidentLog::Key IncidentLog::key_of(const Incident& incident) {
+    const wire::Headers& headers = incident.headers;
+    return {incident.what,           incident.reason,         incident.port, source_of(headers),
+            destination_of(headers), headers.bth.destination, incident.own};
+}
+
+void IncidentLog::note(const Incident& sample, Time now) {
+    const auto [place, is_new] = places_.try_emplace(key_of(sample));
+    if (is_new) {
+        place->second = incidents_.insert(incidents_.end(), sample);
+        place->second->first = now;
+    }
+    incidents_.splice(incidents_.end(), incidents_, place->second);
+    incidents_.back().last = now;
+    ++incidents_.back().count;
+    if (incidents_.size() <= kCapacity) return;
+    places_.erase(key_of(incidents_.front()));
+    incidents_.pop_front();
+}
+
+}  // namespace fabemu

@@ -1,0 +1,77 @@
+// What a node remembers of the packets that it dropped or refused, and of its queue pairs that failed.
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "dataplane/engine/counters.h"
+#include "dataplane/engine/packet.h"
+
+namespace fabemu {
+
+enum class Mishap : uint8_t {
+    dropped,
+    link_went_down,
+
+    // At a responder, or a requester that reads.
+    no_receive,
+    unknown_key,
+    beyond_key,  ///< its bounds or its rights
+    no_access,   ///< by the queue pair's flags
+    wrong_mtu,
+    bad_request,
+    receive_too_short,
+    receive_not_writable,
+    wrong_first_psn,
+    out_of_sequence,
+
+    // At a requester, with the headers of what it sends.
+    timeout,
+    failed,
+};
+
+/// The ends of a packet: LIDs, or stations.
+inline uint32_t source_of(const wire::Headers& headers) {
+    return headers.network == wire::Network::infiniband ? raw(headers.lrh.slid) : raw(station_of(headers.grh->source));
+}
+
+inline uint32_t destination_of(const wire::Headers& headers) {
+    return headers.network == wire::Network::infiniband ? raw(headers.lrh.dlid)
+                                                        : raw(station_of(headers.grh->destination));
+}
+
+/// One kind of mishap, at one port, to the packets from one source to one queue pair.
+struct Incident {
+    Mishap what = Mishap::dropped;
+    Drop reason{};  ///< if dropped
+    PortNumber port = 1;
+    Vl lane = 0;
+    uint16_t payload_size = 0;
+    uint32_t own =
+        0;  ///< what the node has where the packet differs, such as its P_Key or MTU; or a completion's status
+    wire::Headers headers;
+    Time first{};
+    Time last{};
+    uint64_t count = 0;
+};
+
+class IncidentLog {
+public:
+    static constexpr size_t kCapacity = 1024;
+
+    /// The first of a kind is kept as the sample. What has been quiet for longest makes room.
+    void note(const Incident& sample, Time now);
+
+    /// The latest last.
+    [[nodiscard]] const std::list<Incident>& all() const { return incidents_; }
+
+private:
+    using Key = std::tuple<Mishap, Drop, PortNumber, uint32_t, uint32_t, Qpn, uint32_t>;
+
+    static Key key_of(const Incident& incident);
+
+    std::list<Incident> incidents_;
+    std::map<Key, std::list<Incident>::iterator> places_;
+};
+
+}  // namespace fabemu

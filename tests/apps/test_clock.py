@@ -1,0 +1,45 @@
+"""With `clock: fabric`, stock perftest reports the modelled hardware."""
+import time
+
+import pytest
+from conftest import BUILD
+
+CLOCK = ("--set", "clock=fabric", "--set", "link.rate=NDR")
+
+
+def figures(output, size):
+    (row,) = [line.split() for line in output.splitlines() if line.split()[:1] == [str(size)]]
+    return [float(word) for word in row]
+
+
+def test_bandwidth_is_the_links_payload_rate(fabemu, mode):
+    fabemu("up", "fat-tree:k=4", "--mode", mode, *CLOCK)
+    gbps = figures(fabemu.pair("ib_write_bw", "--report_gbits", "-n", 2000), 65536)[3]
+    assert gbps == pytest.approx(400 * 4096 / (4122 if mode == "ib" else 4178), rel=0.05)
+
+
+def test_latency_rises_by_the_modelled_delay(fabemu):
+    fabemu("up", "fat-tree:k=4", *CLOCK)
+    typical = []
+    for fabemu.client in ("h1", "h2", "h15"):
+        typical.append(figures(fabemu.pair("ib_read_lat", "-n", 300), 2)[4])
+    two_more_switches = 2 * 2 * (0.1 + 0.2)
+    assert typical[0] == pytest.approx(2 * (2 * 0.1 + 0.2), rel=0.15)
+    assert [typical[1] - typical[0], typical[2] - typical[1]] == pytest.approx([two_more_switches] * 2, rel=0.15)
+
+
+def test_an_idle_fabrics_clock_keeps_up(fabemu):
+    fabemu("up", "star:hosts=2", *CLOCK)
+    before = time.time()
+    seen = float(fabemu("exec", "h0", "--", "date", "+%s.%N").stdout)
+    assert before - 0.1 < seen <= time.time()
+
+
+def test_programs_go_on_working(fabemu):
+    fabemu("up", "star:hosts=2", "--set", "topology={switches: [s0], hosts: [a], links: [[a, s0], [a, s0]]}", *CLOCK)
+    assert "[  PASSED  ] 5 tests" in fabemu("exec", "a", "--", BUILD / "tests" / "clocks").stdout
+    fabemu("exec", "a", "--", BUILD / "tests" / "mistake", "qpn", status=1)
+
+
+def test_a_lab_with_real_ports_refuses_it(fabemu):
+    assert "wall clock" in fabemu("up", "star:hosts=2", "--wire", "veth", *CLOCK, status=2).stderr

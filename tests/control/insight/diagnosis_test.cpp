@@ -1,0 +1,113 @@
+// The causes that built-in traffic can meet, and what is remembered of them.
+#include "control/insight/diagnosis.h"
+
+#include <gmock/gmock.h>
+
+#include "tests/support/connection.h"
+
+namespace fabemu::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+std::vector<std::string> verdicts(const Run& run, const Subject& subject = {}) {
+    std::vector<std::string> all;
+    for (const Finding& finding : run.why(subject))
+        all.push_back(std::string(finding.kind_name()) + " at " + finding.place);
+    return all;
+}
+
+std::vector<std::string> verdicts_of(const std::string& spec, const Settings& settings, const Subject& subject = {}) {
+    return verdicts(Experiment(spec, settings).finish().run, subject);
+}
+
+TEST(Diagnosis, NamesTheFaultsPlaceFromItsEffects) {
+    const auto with = [](const std::string& fault, const std::string& mode) {
+        return verdicts_of(
+            "leaf-spine:leaves=2,spines=1,hosts=2",
+            {"mode=" + mode, "traffic=[{from: h0, to: h2, rate: 40Gbps}]", "duration=2ms", "faults=[" + fault + "]"});
+    };
+    for (const char* mode : {"ib", "roce"}) {
+        EXPECT_THAT(with("", mode), IsEmpty());
+        EXPECT_THAT(with("{kind: drop, link: [spine0, leaf1], every: 100}", mode),
+                    ElementsAre("lossy-link at spine0 port 2 to leaf1"));
+        EXPECT_THAT(with("{kind: corrupt, link: [leaf0, spine0], every: 100}", mode),
+                    ElementsAre("lossy-link at spine0 port 1 to leaf0"));
+        EXPECT_THAT(with("{kind: route, switch: spine0, to: h2, via: none}", mode),
+                    ElementsAre("no-route at spine0 port 1 to leaf0"));
+        EXPECT_THAT(with("{kind: degrade, link: [spine0, leaf1], rate: 10Gbps}", mode),
+                    ElementsAre("slow-link at spine0 port 2 to leaf1"));
+        EXPECT_THAT(with("{kind: link-down, link: [spine0, leaf1], at: 50us}", mode),
+                    ElementsAre("dead-link at leaf1 port 3 to spine0"));
+    }
+    EXPECT_THAT(with("{kind: slow, host: h2, rate: 35Gbps}", "roce"), ElementsAre("slow-receiver at h2"));
+    EXPECT_THAT(with("{kind: stall, host: h2}", "ib"), ElementsAre("credit-stall at h2"));
+}
+
+TEST(Diagnosis, TellsOfPlainCongestionOnlyThoseThatItSlows) {
+    const Settings incast{"traffic=[{pattern: incast, to: h0, hosts: [h1, h2]}, {from: h3, to: h4}]", "duration=1ms"};
+    EXPECT_THAT(verdicts_of("star:hosts=5", incast), IsEmpty());
+    EXPECT_THAT(verdicts_of("star:hosts=5", incast, {.flow = "h1-h0"}), ElementsAre("congestion at s0 port 1 to h0"));
+    EXPECT_THAT(verdicts_of("star:hosts=5", incast, {.flow = "h3-h4"}), IsEmpty());
+}
+
+TEST(Diagnosis, BlamesTheHashOnlyWhereAnotherWayHasRoom) {
+    const auto collisions = [](const std::string& balance) {
+        Experiment lab("leaf-spine:leaves=2,spines=8,hosts=8",
+                       {"mode=roce", "link.rate=100Gbps", "traffic=[{pattern: shift, by: 8}]", "duration=2ms",
+                        "roce.balance=" + balance});
+        const auto all = lab.finish().run.why({});
+        return std::count_if(all.begin(), all.end(),
+                             [](const Finding& each) { return each.kind == Finding::Kind::hash_collision; });
+    };
+    EXPECT_GT(collisions("ecmp"), 0);
+    EXPECT_EQ(collisions("pinned"), 0);
+}
+
+TEST(Diagnosis, TellsReorderingFromLoss) {
+    const auto all = verdicts_of(
+        "leaf-spine:leaves=2,spines=4,hosts=4",
+        {"mode=roce", "traffic=[{pattern: shift, by: 4}]", "duration=300us", "roce.balance=spray"}, {.flow = "h0-h4"});
+    EXPECT_THAT(all, testing::Contains("reordering at h4"));
+}
+
+TEST(Diagnosis, BlamesTheDeadlockForTheFlowsThatGaveUpInIt) {
+    Experiment lab("pfc-deadlock");
+    const auto all = lab.finish().run.why({});
+    ASSERT_EQ(all.size(), 1U);
+    EXPECT_EQ(all[0].kind, Finding::Kind::deadlock);
+    EXPECT_THAT(all[0].message, testing::HasSubstr("transport retry counter exceeded"));
+}
+
+TEST(Diagnosis, NamesAWrongQkeyAndMissingRights) {
+    Connection datagrams(wire::Service::ud);
+    datagrams.connect();
+    SendRequest request = datagrams.a.request(IBV_WR_SEND, datagrams.b, 0, 8);
+    request.qkey = kQkey + 1;
+    datagrams.a.post(request);
+    datagrams.settle();
+    EXPECT_THAT(verdicts(datagrams.lab.run), ElementsAre("qkey-mismatch at " + datagrams.b.adapter.name()));
+
+    Connection writes;
+    writes.b.attributes.qp_access_flags = 0;
+    writes.connect();
+    writes.a.post(writes.a.request(IBV_WR_RDMA_WRITE, writes.b, 0, 8));
+    writes.settle();
+    EXPECT_THAT(verdicts(writes.lab.run), ElementsAre("bad-key at " + writes.b.adapter.name()));
+}
+
+TEST(IncidentLog, ForgetsWhatHasBeenQuietForLongest) {
+    IncidentLog log;
+    for (uint32_t number = 1; number <= 3 * IncidentLog::kCapacity; ++number) {
+        log.note({.own = number}, Time(number));
+        log.note({.own = 0}, Time(number));
+    }
+    ASSERT_EQ(log.all().size(), IncidentLog::kCapacity);
+    EXPECT_EQ(log.all().front().own, 2 * IncidentLog::kCapacity + 2);
+    EXPECT_EQ(log.all().back().count, 3 * IncidentLog::kCapacity);
+    EXPECT_EQ(log.all().back().first, Time(1));
+}
+
+}  // namespace
+}  // namespace fabemu::test
