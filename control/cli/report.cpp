@@ -110,8 +110,11 @@ std::string report_text(const std::string& scenario, const json::object& result,
     text += findings_text(result.at("findings"), "Finding, ");
     if (const json::array& expected = result.at("expectations").as_array(); !expected.empty())
         section(expectations_text(expected));
-    if ((explains || has_failure(result)) && !result.at("why").as_array().empty())
+    if (!result.at("why").as_array().empty() && (explains || has_failure(result))) {
         section("Why:\n\n" + why_text(result.at("why")));
+    } else if (explains) {
+        section("The fabric has seen nothing wrong.\n");
+    }
     return text;
 }
 

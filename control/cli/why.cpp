@@ -22,8 +22,9 @@ class Why final : public Command {
         if (json_) {
             fmt::print("{}", pretty(answer));
         } else if (answer.at("findings").as_array().empty()) {
-            fmt::print("The fabric has seen nothing wrong{}.\n",
-                       subject_.names.empty() ? "" : fmt::format(" with {}", fmt::join(subject_.names, " and ")));
+            fmt::print("The fabric has seen nothing wrong{}{}.\n",
+                       subject_.names.empty() ? "" : fmt::format(" with {}", fmt::join(subject_.names, " and ")),
+                       subject_.qp.empty() ? "" : ", for any queue pair " + subject_.qp);
         } else {
             fmt::print("{}", why_text(answer.at("findings")));
         }

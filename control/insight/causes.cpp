@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "control/insight/dead_links.h"
 #include "control/topology/quantity.h"
 
 namespace fabemu {
@@ -13,8 +14,21 @@ using Kind = Finding::Kind;
 // A receiver that is late once or twice is at work.
 constexpr uint64_t kLateReceives = 8;
 
-bool has_been_down(const Port& port) {
-    return port.peer() != nullptr && port.counters().link_downed != 0;
+/// Management and multicast often find nobody, and that is no trouble.
+bool may_be_routine(const Incident& incident) {
+    const Qpn number = incident.headers.bth.destination;
+    switch (incident.reason) {
+        case Drop::no_route:
+        case Drop::route_reflects:
+        case Drop::not_routable:
+        case Drop::ttl_expired: return number == Qpn::multicast;
+        case Drop::no_agent:
+        case Drop::no_queue_pair:
+        case Drop::queue_pair_not_ready:
+        case Drop::wrong_lid:
+        case Drop::wrong_gid: return number == Qpn::multicast || number == Qpn::general_services;
+        default: return false;
+    }
 }
 
 class Interpreter {
@@ -31,20 +45,34 @@ public:
     [[nodiscard]] std::optional<Cause> interpret() const {
         if (headers_.info().operation == wire::Operation::notification) return std::nullopt;
         if (incident_.what != Mishap::dropped) return of_transport();
-        const bool for_partition = incident_.reason == Drop::wrong_pkey || incident_.reason == Drop::outside_partition;
-        if (for_partition) return of_partition();
-        if (headers_.bth.destination == Qpn::general_services || headers_.bth.destination == Qpn::multicast)
-            return std::nullopt;
+        if (may_be_routine(incident_)) return std::nullopt;
         return of_drop();
     }
 
 private:
     [[nodiscard]] Cause here(Kind kind, std::string what, std::string remedy, bool needs_symptom = false) const {
-        return {kind, &port_, std::move(what), std::move(remedy), needs_symptom};
+        return {kind, &port_, std::move(what), std::move(remedy), needs_symptom, place()};
+    }
+
+    /// A switch counts these at the port that the packet came by.
+    [[nodiscard]] std::string place() const {
+        if (!port_.node().is_switch()) return "";
+        switch (incident_.reason) {
+            case Drop::no_route:
+            case Drop::route_reflects:
+            case Drop::not_routable:
+            case Drop::ttl_expired: return port_.node().name();
+            case Drop::bad_crc:
+            case Drop::wrong_pkey:
+            case Drop::buffer_overrun:
+            case Drop::headroom_overflow:
+                return fmt::format("{} from {}", port_name(port_), port_.peer()->node().name());
+            default: return "";
+        }
     }
 
     [[nodiscard]] std::string dropped(const std::string& why) const {
-        return fmt::format("{} dropped packets {}", port_name(port_), why);
+        return fmt::format("{} dropped packets {}", port_.node().name(), why);
     }
 
     [[nodiscard]] Cause missing_receive(bool needs_symptom) const {
@@ -166,8 +194,9 @@ private:
                                                                     : "was not yet in RTR";
         const bool is_early = incident_.reason == Drop::queue_pair_not_ready && incident_.own != IBV_QPS_ERR;
         return here(Kind::peer_not_ready, fmt::format("{} {} when packets came for it", qp_, state),
-                    is_early ? "Bring the receiver to RTR before the sender posts."
-                             : "See why the program there has ended, or its queue pair has failed.",
+                    is_early                                  ? "Bring the receiver to RTR before the sender posts."
+                    : incident_.reason == Drop::no_queue_pair ? "See why the program there has ended."
+                                                              : "See why that queue pair has failed, or was stopped.",
                     is_reliable || !is_early);
     }
 
@@ -175,16 +204,20 @@ private:
         const Adapter* target = directory_.at(destination_of(headers_));
         const std::string name = directory_.name_of_destination(headers_);
         if (target == nullptr) return wrong_address(dropped(fmt::format("for {}, which no adapter has", name)));
-        if (has_been_down(target->port())) return dead_link_at(target->port());
-        const Port* down = nullptr;
-        directory_.fabric().for_each_port([&](const Port& port) {
-            const bool is_better = down == nullptr || (&port.node() == &port_.node() && &down->node() != &port_.node());
-            if (has_been_down(port) && port.node().is_switch() && port.peer()->node().is_switch() && is_better)
-                down = &port;
-        });
-        if (down != nullptr) return dead_link_at(*down);
+        if (const Port* down = link_that_parted(port_.node(), *target, incident_)) return dead_link_at(*down);
         return here(Kind::no_route, fmt::format("{} has no way on to {}", port_.node().name(), name),
                     "Mend that switch's table. 'fabemu show path' follows the tables.");
+    }
+
+    [[nodiscard]] Cause of_full_queue() const {
+        Switch* node = switch_of(port_);
+        const PortNumber way = node != nullptr ? node->way_of(headers_, port_.number()) : kNoPort;
+        const Port& output = way != kNoPort ? node->port(way) : port_;
+        return {Kind::lossy_class, &output,
+                fmt::format("the queue of {} overflowed: DSCP {} is priority {}, which has no PFC", link_name(output),
+                            headers_.grh->traffic_class >> 2, incident_.lane),
+                "Give the traffic the class of a lossless priority (perftest's --tclass is 4 times the DSCP), or add "
+                "this one to roce.lossless."};
     }
 
     [[nodiscard]] Cause of_short_headroom() const {
@@ -202,9 +235,11 @@ private:
 
     [[nodiscard]] std::optional<Cause> of_drop() const {
         switch (incident_.reason) {
+            case Drop::wrong_pkey:
+            case Drop::outside_partition: return of_partition();
             case Drop::link_down: return dead_link_at(port_);
             case Drop::port_not_active:
-                if (has_been_down(port_)) return dead_link_at(port_);
+                if (was_down_during(port_, incident_)) return dead_link_at(port_);
                 return here(Kind::dead_link, dropped("because no subnet manager had activated it"),
                             "Start a subnet manager.");
             case Drop::no_route:
@@ -250,13 +285,7 @@ private:
                     dropped(fmt::format("for {}, whose TTL had run out", directory_.name_of_destination(headers_))),
                     "Raise the hop limit if it is below the path's length. Otherwise 'fabemu show path' shows the "
                     "loop.");
-            case Drop::queue_full:
-                return here(
-                    Kind::lossy_class,
-                    dropped(fmt::format("from {} for lack of room: DSCP {} is priority {}, which has no PFC",
-                                        port_.peer()->node().name(), headers_.grh->traffic_class >> 2, incident_.lane)),
-                    "Give the traffic the class of a lossless priority (perftest's --tclass is 4 times the DSCP), or "
-                    "add this one to roce.lossless.");
+            case Drop::queue_full: return of_full_queue();
             case Drop::headroom_overflow: return of_short_headroom();
             case Drop::receiver_overflow:
                 return here(Kind::lossy_class,
@@ -293,19 +322,6 @@ private:
 std::optional<Cause> cause_of(const Incident& incident, const Port& port, const Directory& directory,
                               Connections& connections) {
     return Interpreter(incident, port, directory, connections).interpret();
-}
-
-Cause dead_link_at(const Port& port) {
-    const auto rank = [](const Port& end) {
-        return std::tuple(!end.node().is_switch(), end.node().id(), end.number());
-    };
-    const Port& end = port.peer() == nullptr || rank(port) < rank(*port.peer()) ? port : *port.peer();
-    const uint64_t times = end.counters().link_downed;
-    return {Kind::dead_link, &end,
-            fmt::format("the link from {} {}{}", link_name(end), end.is_up() ? "was down" : "is down",
-                        times > 1 ? fmt::format(", {} times so far", times) : ""),
-            "Mend the link; 'fabemu fault list' says if a fault holds it down. A longer timeout or more retries "
-            "outlast a short loss."};
 }
 
 std::optional<Cause> local_cause_of(ibv_wc_status status, const Adapter& adapter) {

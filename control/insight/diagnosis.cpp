@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "control/insight/causes.h"
+#include "control/insight/dead_links.h"
 
 namespace fabemu {
 namespace {
@@ -44,6 +44,11 @@ std::string remedy_for(const Finding& finding, bool is_ethernet) {
     return fmt::format("See why {} does not take what it is sent. {}", finding.place,
                        is_ethernet ? "roce.pfc_watchdog or roce.nic_watchdog keeps its pauses from spreading."
                                    : "A short ib.hoq_lifetime keeps the stall from spreading.");
+}
+
+std::string place_of(const Cause& cause) {
+    if (!cause.place.empty()) return cause.place;
+    return cause.port->node().is_switch() ? link_name(*cause.port) : port_name(*cause.port);
 }
 
 void drop_beginnings_of_storms(std::vector<Finding>& seen) {
@@ -142,7 +147,7 @@ private:
     }
 
     Group& add(const Cause& cause, const Incident& incident, Story* story) {
-        const auto key = std::tuple(cause.kind, Output{cause.port, 0}, cause.remedy);
+        const auto key = std::tuple(cause.kind, place_of(cause), cause.remedy);
         Group& group = groups_.try_emplace(key, Group{cause}).first->second;
         group.first = std::min(group.first, std::max(incident.first, zero_));
         group.last = std::max(group.last, incident.last);
@@ -228,14 +233,11 @@ private:
 
     [[nodiscard]] Finding finding_of(const Group& group) const {
         const Port& port = *group.cause.port;
-        Finding finding{group.cause.kind,
-                        "",
-                        {port.node().name()},
-                        port.node().is_switch() ? link_name(port) : port_name(port),
-                        group.cause.remedy};
-        if (port.node().is_switch() && port.peer() != nullptr) finding.nodes.push_back(port.peer()->node().name());
+        Finding finding{group.cause.kind, "", {port.node().name()}, place_of(group.cause), group.cause.remedy};
+        const bool is_of_link = finding.place != port.node().name() && port.peer() != nullptr;
+        if (is_of_link) finding.nodes.push_back(port.peer()->node().name());
         for (const Story* story : group.stories) finding.flows.push_back(story->id);
-        finding.ports = {&port};
+        if (is_of_link || !port.node().is_switch()) finding.ports = {&port};
         finding.from = group.first - zero_;
         finding.until = finding.kind == Kind::dead_link && !port.is_up() ? kNever : group.last - zero_;
         const std::string count =
@@ -249,7 +251,7 @@ private:
     Time zero_;
     Connections connections_;
     std::map<std::tuple<std::string, std::string, Qpn>, Story> stories_;
-    std::map<std::tuple<Kind, Output, std::string>, Group> groups_;
+    std::map<std::tuple<Kind, std::string, std::string>, Group> groups_;
 };
 
 }  // namespace
@@ -268,11 +270,13 @@ std::vector<Finding> diagnose(const Directory& directory, std::vector<Finding> s
     std::vector<Finding> findings = Diagnosis(directory, zero).make(std::move(seen));
     std::erase_if(findings, [&](const Finding& finding) {
         if (subject.is_everything()) return finding.kind == Kind::congestion;
-        const bool is_about_node = subject.flow.empty() && !subject.qp && subject.peers.empty();
+        const bool is_about_nodes = finding.kind == Kind::dead_link || (!subject.qp && subject.peers.empty());
+        const auto is_named = [&](const std::string& node) {
+            return has(subject.nodes, node) || has(subject.peers, node);
+        };
         return std::none_of(finding.flows.begin(), finding.flows.end(),
                             [&](const FlowId& id) { return subject.covers(id); }) &&
-               std::none_of(finding.nodes.begin(), finding.nodes.end(),
-                            [&](const std::string& node) { return is_about_node && has(subject.nodes, node); });
+               !(is_about_nodes && std::any_of(finding.nodes.begin(), finding.nodes.end(), is_named));
     });
     return findings;
 }

@@ -29,7 +29,13 @@ void Recorder::take() {
 }
 
 std::vector<Frame> Recorder::finish(Time end) {
-    if (Frame last = watch_.take(); last.to > last.from || frames_.empty()) frames_.push_back(std::move(last));
+    // The rates of a short frame would be mostly chance.
+    Frame last = watch_.take();
+    if (frames_.empty() || 2 * (last.to - last.from) >= period_) {
+        frames_.push_back(std::move(last));
+    } else {
+        frames_.back().absorb(last);
+    }
     for (; frames_.size() > 1 && frames_.back().from >= end; frames_.pop_back()) {
         Frame& before = frames_[frames_.size() - 2];
         const Time to = before.to;

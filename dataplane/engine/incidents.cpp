@@ -5,8 +5,14 @@ namespace fabemu {
 
 IncidentLog::Key IncidentLog::key_of(const Incident& incident) {
     const wire::Headers& headers = incident.headers;
-    return {incident.what,           incident.reason,         incident.port, source_of(headers),
-            destination_of(headers), headers.bth.destination, incident.own};
+    return {incident.what,
+            incident.reason,
+            incident.port,
+            source_of(headers),
+            destination_of(headers),
+            headers.bth.destination,
+            headers.info().is_response(),
+            incident.own};
 }
 
 void IncidentLog::note(const Incident& sample, Time now) {

@@ -66,7 +66,7 @@ public:
     [[nodiscard]] const std::list<Incident>& all() const { return incidents_; }
 
 private:
-    using Key = std::tuple<Mishap, Drop, PortNumber, uint32_t, uint32_t, Qpn, uint32_t>;
+    using Key = std::tuple<Mishap, Drop, PortNumber, uint32_t, uint32_t, Qpn, bool, uint32_t>;
 
     static Key key_of(const Incident& incident);
 

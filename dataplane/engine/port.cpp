@@ -34,6 +34,7 @@ void Port::bring_link_up() {
         // Nothing has been sent since the link went down, so all that is stale has arrived by then.
         if (end->deaf_until_ == kNever) end->deaf_until_ = end->peer_->free_at_ + end->peer_->flight_;
         end->settings_.state = PortState::init;
+        end->came_up_ = node_.now();
     }
     for (Port* end : {this, peer_}) end->on_link_up();
     for (Port* end : {this, peer_}) end->node_.on_link_change(end->number_);
@@ -48,6 +49,7 @@ void Port::mark_down() {
     settings_.state = PortState::down;
     deaf_until_ = kNever;
     ++counters_.link_downed;
+    first_went_down_ = std::min(first_went_down_, node_.now());
     node_.note({Mishap::link_went_down, {}, number_});
     note_held_back(0, false);
     on_link_down();
@@ -55,6 +57,7 @@ void Port::mark_down() {
 
 void Port::bring_end_up() {
     deaf_until_ = last_arrival_;
+    came_up_ = node_.now();
     settings_.state = PortState::init;
     on_link_up();
     node_.on_link_change(number_);

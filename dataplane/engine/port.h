@@ -98,6 +98,9 @@ public:
     /// Of this direction only.
     void set_speed(const LinkSpeed& speed);
 
+    [[nodiscard]] Time came_up() const { return came_up_; }
+    [[nodiscard]] Time first_went_down() const { return first_went_down_; }
+
     /// That of the cable as it was connected.
     [[nodiscard]] const LinkSpeed& full_speed() const { return full_speed_; }
 
@@ -274,6 +277,8 @@ private:
     LinkSpeed full_speed_ = link_.speed;
     uint64_t earlier_ticks_ = 0;  // of waiting, at speeds that the port has had before
     Time waited_{};
+    Time came_up_{};
+    Time first_went_down_ = kNever;
     Time last_arrival_{};  // through the outlet
     Time held_back_changed_{};
     std::vector<Time> held_back_for_;  // by lane, up to the last change

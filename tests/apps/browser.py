@@ -33,7 +33,8 @@ class Browser:
         element.click()
 
     def slide(self, share):
-        self.all("input[type=range]", f"(element.value = {share} * element.max, element.dispatchEvent(new Event('input')))")
+        self.all("input[type=range]",
+                 f"(element.value = {share} * element.max, element.dispatchEvent(new Event('input')))")
 
     def errors(self):
         return [entry["message"] for entry in self.driver.get_log("browser")]

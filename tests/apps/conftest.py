@@ -165,3 +165,9 @@ def mode(request):
 def lab(fabemu):
     fabemu("up", "fat-tree:k=4")
     return fabemu
+
+
+@pytest.fixture
+def lab_of_each_mode(fabemu, mode):
+    fabemu("up", "fat-tree:k=4", "--mode", mode)
+    return fabemu

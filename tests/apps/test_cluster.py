@@ -98,3 +98,36 @@ def test_real_programs_get_their_bytes_across_a_balanced_fabric(fabemu, settings
     data = bytes(range(251)) * 8000
     for operation in ("write", "read", "send"):
         assert fabemu.transfer(operation, data) == data
+
+
+def test_a_moved_cable_is_blamed_and_no_other(fabemu):
+    links = [[f"h{host}", f"leaf{2 if (host, rail) == (3, 3) else rail}"] for host in range(4) for rail in range(4)]
+    switches = [f"leaf{rail}" for rail in range(4)]
+    topology = {"switches": [*switches, "spine0"], "hosts": [f"h{host}" for host in range(4)],
+                "links": links + [[leaf, "spine0"] for leaf in switches]}
+    findings = fabemu.json("check", "star:hosts=2", "--set", f"topology={topology}")["findings"]
+    assert [(each["kind"], each["nodes"][0]) for each in findings] == [("off-rail", "h3/emu3")]
+
+
+def test_a_plan_has_the_pods_that_were_asked_for_and_says_what_they_cost(fabemu):
+    assert fabemu.json("plan", "--servers", 100, "--pod-size", 64)["pods"] == 2
+    assert "4 tiers, where others would take 2" in fabemu("plan", "--servers", 100, "--pod-size", 7).stderr
+    assert "--oversubscription" in fabemu("plan", "--servers", 100, "--oversubscribe", "leaf", status=2).stderr
+
+
+def test_acceptance_fails_only_what_is_at_fault(fabemu):
+    report = fabemu.json("accept", "leaf-spine:leaves=4,spines=4,hosts=4", "--size", "1MiB", "--set",
+                         "faults=[{kind: link-down, link: [leaf0, spine0]}]", status=1)
+    assert (verdicts(report)["ports", "active"], verdicts(report)["manager failover", "takeover"]) == ("fail", "pass")
+    report = fabemu.json("accept", "rail:servers=8,rails=4,radix=16", "--size", "4MiB", "--set", "ib.sharp_trees=2",
+                         status=1)
+    assert [key[0] for key, verdict in verdicts(report).items() if verdict == "fail"] == ["in-switch reduction"]
+
+
+def test_a_collective_that_has_only_posted_has_made_no_progress(fabemu):
+    def run(more, status=0):
+        return fabemu("run", "star:hosts=2", "--set", "duration=1us", "--json",
+                      "--set", f"traffic=[{{name: ar, collective: all-reduce, size: 1GiB{more}}}]", status=status)
+
+    assert '"progress": 0,' in run("").stdout
+    assert "chunks on all ranks" in run(", chunk: 4B", status=2).stderr

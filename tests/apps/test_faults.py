@@ -12,9 +12,8 @@ DUMBBELL = ("topology={switches: [s0, s1], hosts: [a, feeder, b, sick],"
 
 
 @pytest.fixture
-def lab(fabemu, mode):
-    fabemu("up", "fat-tree:k=4", "--mode", mode)
-    return fabemu
+def lab(lab_of_each_mode):
+    return lab_of_each_mode
 
 
 def faults(lab):

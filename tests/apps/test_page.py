@@ -79,7 +79,8 @@ def test_names_stay_text(fabemu, browser):
     (fabemu.folder / "<b>.topo").write_text(
         f'Switch\t2 "S-0000000000000001"\t# "{tag}" base port 0 lid 1 lmc 0\n'
         '[1]\t"H-0000000000000010"[1](11)\t# "a" lid 2 4xEDR\n[2]\t"H-0000000000000020"[1](21)\t# "b" lid 3 4xEDR\n\n'
-        f'Ca\t1 "H-0000000000000010"\t# "{formula}"\n[1](11)\t"S-0000000000000001"[1]\t# lid 2 lmc 0 "s" lid 1 4xEDR\n\n'
+        f'Ca\t1 "H-0000000000000010"\t# "{formula}"\n'
+        '[1](11)\t"S-0000000000000001"[1]\t# lid 2 lmc 0 "s" lid 1 4xEDR\n\n'
         'Ca\t1 "H-0000000000000020"\t# "<h1> x"\n[1](21)\t"S-0000000000000001"[2]\t# lid 3 lmc 0 "s" lid 1 4xEDR\n')
     spec = ("<b>.topo", "--set", "traffic=[{name: '@SUM(1,\"&amp;\")', pattern: permutation, rate: 1Gbps}]")
     fabemu("run", *spec, "--set", "duration=1ms", "--out", "kept")

@@ -9,9 +9,8 @@ from conftest import BUILD, tshark, until
 
 
 @pytest.fixture
-def lab(fabemu, mode):
-    fabemu("up", "fat-tree:k=4", "--mode", mode)
-    return fabemu
+def lab(lab_of_each_mode):
+    return lab_of_each_mode
 
 
 def client_output(lab, command):

@@ -94,7 +94,7 @@ def test_the_stream_keeps_a_microburst_for_every_client(fabemu):
     streams = [ask(port, f"/stream?period={period}") for period in ("20ms", "300ms")]
     fabemu.transfer("write", bytes(65536))
     for stream in streams:
-        rows = until(lambda: [row for row in json.loads(stream.readline())["queues"] if row["peak_bytes"] > 0], "a peak")
+        rows = until(lambda: [row for row in json.loads(stream.readline())["queues"] if row["peak_bytes"]], "a peak")
         assert (rows[0]["node"], rows[0]["peer"], rows[0]["peak_bytes"]) == ("s0", "h0", 15 * 4122)
 
 

@@ -38,9 +38,9 @@ def failing_pair(fabemu, server, client):
 
 
 @pytest.mark.parametrize("mode, mistake, kind, place, words", [
-    ("ib", "lid", "wrong-lid", "s0 port 1 to a/emu0", "LID 999"),
+    ("ib", "lid", "wrong-lid", "s0", "LID 999"),
     ("ib", "other-lid", "wrong-lid", "b", "meant for a/emu1, which has LID 3"),
-    ("roce", "gid", "gid-mismatch", "s0 port 1 to a/emu0", "::ffff:198.18.0.200"),
+    ("roce", "gid", "gid-mismatch", "s0", "::ffff:198.18.0.200"),
     ("ib", "qpn", "wrong-qpn", "a/emu1", "QP 0x17, while it is 0x10"),
     ("roce", "peer-qpn", "wrong-qpn", "a/emu0", "QP 0x17, while it is 0x10"),
     ("ib", "psn", "wrong-psn", "a/emu1", "expects PSN 0x0 first, and got 0x1f4"),
@@ -94,7 +94,7 @@ def test_a_link_with_a_smaller_mtu_than_it_reports(fabemu):
 def test_a_gid_that_no_router_passes(fabemu):
     fabemu("up", TREE, "--mode", "roce", "--set", "roce.gid_table=connectx")
     failing_pair(fabemu, ["ibv_rc_pingpong", "-g", 0], ["ibv_rc_pingpong", "-g", 0])
-    only(why(fabemu), "gid-mismatch", "leaf1 port 1 to h4", "RoCEv1")
+    only(why(fabemu), "gid-mismatch", "leaf1", "RoCEv1")
 
 
 def test_a_dead_link_even_when_it_is_back(fabemu, mode):
@@ -109,16 +109,37 @@ def test_a_dead_link_even_when_it_is_back(fabemu, mode):
     only(why(fabemu), "dead-link", "leaf0 port 1 to h0", "was down")
 
 
-@pytest.mark.parametrize("settings, kind, words", [
-    ("roce={cc: off, lossless: [3], buffer: 300KB}", "lossy-class", "DSCP 0 is priority 0"),
-    ("roce={cc: off, headroom: 1KB, xoff: 20KB}", "short-headroom", "priority 0"),
+def test_a_connection_that_rdma_cm_could_not_make(fabemu, mode):
+    fabemu("up", TREE, "--mode", mode)
+    fabemu("fault", "add", "drop", "link=h4,leaf1", "probability=100%")
+    fabemu.on("h4", "rping", "-c", "-a", "h0", "-C", 1)
+    assert found(fabemu, "lossy-link")["place"] == "h4"
+
+
+def test_requests_and_acknowledgements_that_are_lost_together(fabemu):
+    fabemu("up", TREE)
+    fabemu("fault", "add", "drop", "link=h0,leaf0", "probability=100%", "packets=all")
+    failing_pair(fabemu, ["ibv_rc_pingpong"], ["ibv_rc_pingpong"])
+    assert {(each["kind"], each["place"]) for each in why(fabemu)} == {("lossy-link", "h0")}
+
+
+def test_a_dead_link_at_either_of_two_hosts(lab):
+    lab("fault", "add", "link-down", "link=h0,leaf0")
+    only(why(lab, "h3", "h0"), "dead-link", "leaf0 port 1 to h0")
+    assert why(lab, "h3", "h4") == []
+
+
+@pytest.mark.parametrize("settings, kind, places, words", [
+    ("roce={cc: off, lossless: [3], buffer: 300KB}", "lossy-class", ["s0 port 1 to h0"], "DSCP 0 is priority 0"),
+    ("roce={cc: off, headroom: 1KB, xoff: 20KB}", "short-headroom", ["s0 port 2 from h1", "s0 port 3 from h2"],
+     "priority 0"),
 ])
-def test_an_incast_that_loses_packets(fabemu, settings, kind, words):
+def test_an_incast_that_loses_packets(fabemu, settings, kind, places, words):
     fabemu("up", "star:hosts=3", "--mode", "roce", "--set", settings, "--set", "link.delay=50us", *SLOW)
     for source in ("h1", "h2"):
         stream(fabemu, source, "h0")
     finding = found(fabemu, kind, "h0")
-    assert finding["place"] in ("s0 port 2 to h1", "s0 port 3 to h2")
+    assert finding["place"] in places
     assert words in finding["message"]
 
 

@@ -169,7 +169,7 @@ class FabricMap {
         const [from, to] = [anchor(near, far), anchor(far, near)];
         const isSideways = near.tier === far.tier && !placing.isRound &&
             placing.boxes.some(box => box.tier === near.tier && (box.x - from.x) * (box.x - to.x) < 0);
-        const lift = isSideways ? Math.min(85, Math.abs(from.x - to.x) / 3) : 0;
+        const lift = isSideways ? Math.min(70, Math.abs(from.x - to.x) / 3) : 0;
         return [from, {x: (from.x + to.x) / 2, y: (from.y + to.y) / 2 - lift}, to];
     }
 

@@ -40,9 +40,11 @@ function tiersOf(fabric, scope) {
  * @returns {Box}
  */
 function boxOf(fabric, node, at, room) {
-    const {name, tier} = fabric.nodes[node];
+    const {name: whole, tier} = fabric.nodes[node];
+    const letters = Math.floor((room - 15) / 8.5);
+    const name = whole.length > letters && letters >= 4 ? '…' + whole.slice(1 - letters) : whole;
     const wanted = 12 + 8.5 * name.length;
-    const fits = wanted <= room - 3;
+    const fits = name.length <= letters;
     const width = fits ? Math.max(wanted, Math.min(tier === 0 ? 40 : 72, room - 6)) : Math.min(0.8 * room, 26);
     return {
         nodes: [node],
@@ -79,7 +81,7 @@ function inRows(fabric, scope) {
  * @returns {Placing}
  */
 function onCircle(fabric, scope) {
-    const height = 520;
+    const height = 580;
     const leaves = groupBy(scope, node => fabric.nodes[node].groups[2]);
     const step = 2 * Math.PI / leaves.length;
     /** @type {(turn: number, size: number) => Point} */

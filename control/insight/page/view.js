@@ -110,8 +110,8 @@ class View {
             ...lasting.map(finding => cardOf(finding, true)),
             ...begun.filter(finding => !lasting.includes(finding)).reverse().map(finding => cardOf(finding, false))
         ];
-        const list = html(
-            'div', {}, ...cards.length > 0 ? cards.slice(0, 50) : [html('p', {class: 'empty'}, 'Nothing is wrong.')]);
+        const list = html('div', {},
+            ...cards.length > 0 ? cards.slice(0, 50) : [html('p', {class: 'empty'}, 'No traffic is in trouble.')]);
         if (!list.isEqualNode(this.findingList.firstChild)) this.findingList.replaceChildren(list);
         const flow = frame.flows.find(each => each.label === this.flow);
         this.map.paint(new State(this.fabric, frame), lasting, flow ? flow.path : this.ends);
@@ -124,9 +124,10 @@ class View {
 
     /** @param {Frame} frame */
     drawFlows(frame) {
-        const labels = [
-            ...new Set(this.frames.flatMap(each => each.flows.slice(0, PALETTE.length).map(flow => flow.label)))
-        ].slice(-PALETTE.length);
+        const firstOf = (/** @type {Frame} */ each) => each.flows.slice(0, PALETTE.length).map(flow => flow.label);
+        const ever = [...new Set(this.frames.flatMap(firstOf))];
+        const labels =
+            ever.length <= PALETTE.length ? ever : [...new Set([...firstOf(frame), ...ever])].slice(0, PALETTE.length);
         if (this.flow !== null && !labels.includes(this.flow)) labels.splice(PALETTE.length - 1, 1, this.flow);
         this.flowChart.show(labels.map((label, index) => ({
             label,

@@ -4,6 +4,8 @@
 #include <semaphore.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
+#include <sys/times.h>
+#include <unistd.h>
 
 #include <array>
 #include <atomic>
@@ -91,6 +93,11 @@ FABEMU_HOOK time_t time(time_t* into) noexcept {
     if (!has_fabric_clock()) return FABEMU_NEXT(time)(into);
     const time_t now = time_on(CLOCK_REALTIME) / kNsOfSecond;
     return into != nullptr ? *into = now : now;
+}
+
+FABEMU_HOOK clock_t times(tms* used) noexcept {
+    const clock_t ticks = FABEMU_NEXT(times)(used);
+    return has_fabric_clock() ? fabric_time() / (kNsOfSecond / sysconf(_SC_CLK_TCK)) : ticks;
 }
 
 FABEMU_HOOK int timespec_get(timespec* now, int base) noexcept {

@@ -1,6 +1,7 @@
 // What must go on working in a program whose clocks are the fabric's.
 #include <gtest/gtest.h>
 #include <spawn.h>
+#include <sys/times.h>
 #include <sys/wait.h>
 #include <x86intrin.h>
 
@@ -50,6 +51,8 @@ TEST_F(Verbs, ARoundTripTakesTheModelledTimeByEveryClock) {
 TEST_F(Verbs, DeadlinesAreNotInThePast) {
     send();
     while (real_time() - Clock::now().time_since_epoch() < 50ms) std::this_thread::yield();
+    tms used{};
+    EXPECT_LE(std::abs(times(&used) - Clock::now().time_since_epoch() / 10ms), 3);
     std::mutex mutex;
     std::unique_lock lock(mutex);
     const auto start = real_time();

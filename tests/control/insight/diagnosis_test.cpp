@@ -33,9 +33,9 @@ TEST(Diagnosis, NamesTheFaultsPlaceFromItsEffects) {
         EXPECT_THAT(with("{kind: drop, link: [spine0, leaf1], every: 100}", mode),
                     ElementsAre("lossy-link at spine0 port 2 to leaf1"));
         EXPECT_THAT(with("{kind: corrupt, link: [leaf0, spine0], every: 100}", mode),
-                    ElementsAre("lossy-link at spine0 port 1 to leaf0"));
-        EXPECT_THAT(with("{kind: route, switch: spine0, to: h2, via: none}", mode),
-                    ElementsAre("no-route at spine0 port 1 to leaf0"));
+                    ElementsAre("lossy-link at spine0 port 1 from leaf0"));
+        EXPECT_THAT(with("{kind: route, switch: spine0, to: h2, via: none}", mode), ElementsAre("no-route at spine0"));
+        EXPECT_THAT(with("{kind: switch-down, switch: leaf1, at: 50us}", mode), ElementsAre("dead-link at leaf1"));
         EXPECT_THAT(with("{kind: degrade, link: [spine0, leaf1], rate: 10Gbps}", mode),
                     ElementsAre("slow-link at spine0 port 2 to leaf1"));
         EXPECT_THAT(with("{kind: link-down, link: [spine0, leaf1], at: 50us}", mode),
@@ -43,6 +43,17 @@ TEST(Diagnosis, NamesTheFaultsPlaceFromItsEffects) {
     }
     EXPECT_THAT(with("{kind: slow, host: h2, rate: 35Gbps}", "roce"), ElementsAre("slow-receiver at h2"));
     EXPECT_THAT(with("{kind: stall, host: h2}", "ib"), ElementsAre("credit-stall at h2"));
+}
+
+TEST(Diagnosis, BlamesNoLinkThatHadNothingToDoWithIt) {
+    for (const char* lasts : {"1ms", "1s"}) {
+        const auto all = verdicts_of("leaf-spine:leaves=2,spines=2,hosts=2",
+                                     {"traffic=[{name: f, from: h0, to: h2, size: 1MB, start: 50ms}]", "duration=51ms",
+                                      std::string("faults=[{kind: route, switch: leaf0, to: h2, via: none}, ") +
+                                          "{kind: link-down, link: [leaf1, spine1], for: " + lasts + "}]"},
+                                     {.flow = "f"});
+        EXPECT_THAT(all, ElementsAre("no-route at leaf0"));
+    }
 }
 
 TEST(Diagnosis, TellsOfPlainCongestionOnlyThoseThatItSlows) {
