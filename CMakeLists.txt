@@ -90,7 +90,18 @@ fabemu_library(control/sm PUBLIC fabemu_routing fabemu_adapter fabemu_switch)
 fabemu_library(control/workload PUBLIC fabemu_topology fabemu_adapter)
 fabemu_library(control/scenario PUBLIC fabemu_sm fabemu_workload PRIVATE fabemu_io yaml-cpp)
 fabemu_library(control/insight PUBLIC fabemu_scenario fabemu_planner Boost::json)
-fabemu_library(control/run PUBLIC fabemu_insight fabemu_io)
+fabemu_library(control/run PUBLIC fabemu_insight fabemu_io Threads::Threads)
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI COMPONENTS CXX)
+if(MPI_FOUND)
+  add_library(fabemu_mpi MODULE control/mpi/mpi_processes.cpp)
+  target_include_directories(fabemu_mpi PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(fabemu_mpi PRIVATE MPI::MPI_CXX)
+  set_target_properties(fabemu_mpi PROPERTIES OUTPUT_NAME fabemu-mpi
+                                              LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${FABEMU_PRELOAD_DIR})
+  install(TARGETS fabemu_mpi LIBRARY DESTINATION ${FABEMU_PRELOAD_DIR})
+endif()
 
 # These libraries go into other people's programs, so they link to nothing but libc. They define the functions that
 # fortification would replace, and check the pointers that libc's headers promise are never null.
@@ -108,7 +119,7 @@ foreach(folder control/preload control/preload/clock)
 endforeach()
 
 fabemu_library(control/host PUBLIC fabemu_run)
-fabemu_library(control/lab PUBLIC fabemu_host Threads::Threads PRIVATE PkgConfig::NETLINK ${SLIRP})
+fabemu_library(control/lab PUBLIC fabemu_host PRIVATE PkgConfig::NETLINK ${SLIRP})
 target_compile_definitions(fabemu_lab PRIVATE FABEMU_PRELOAD_DIR="${FABEMU_PRELOAD_DIR}"
                                               FABEMU_SHIPPED_DIR="${FABEMU_SHIPPED_DIR}"
                                               FABEMU_VM_DIR="${FABEMU_VM_DIR}"

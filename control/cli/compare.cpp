@@ -1,19 +1,14 @@
-// fabemu compare. Each run has a process of its own, so that it has its own cost, and can be a lab.
-#include <boost/json/parse.hpp>
+// fabemu compare
 #include <fmt/format.h>
-#include <sys/prctl.h>
 
 #include <set>
 
+#include "control/cli/case_runner.h"
 #include "control/cli/interrupt.h"
 #include "control/cli/report.h"
-#include "control/cli/runner.h"
 #include "control/cli/spec_arguments.h"
-#include "control/host/system_error.h"
-#include "control/lab/client.h"
-#include "control/lab/pipe.h"
-#include "control/lab/process.h"
 #include "control/run/result.h"
+#include "control/run/workers.h"
 #include "control/topology/input_error.h"
 
 namespace fabemu::cli {
@@ -36,70 +31,35 @@ std::vector<std::string> split_values(const std::string& text) {
     return values;
 }
 
-/// Until the child has something to say. It is in a process group of its own, so that it gets each signal once.
-void pass_on_interrupt(pid_t child, int from_child) {
-    Interrupt interrupt;
-    std::array<pollfd, 2> events{{{from_child, POLLIN, 0}, {interrupt.fd(), POLLIN, 0}}};
-    while (poll(events.data(), events.size(), -1) < 0 || events[0].revents == 0) {
-        if (interrupt.came()) kill(child, SIGTERM);
-    }
-}
-
-json::object run_apart(const Scenario& scenario, const RunOptions& options) {
-    Pipe pipe;
-    std::fflush(nullptr);
-    const pid_t child = checked(fork(), "cannot start a run's process");
-    if (child == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGTERM);
-        setpgid(0, 0);
-        std::signal(SIGTTOU, SIG_IGN);
-        pipe.reader.reset();
-        try {
-            const Outcome outcome = run_scenario(scenario, options);
-            if (!options.out.empty()) keep_outcome(options.out, scenario.name, outcome);
-            if (!outcome.capture_error.empty()) throw std::runtime_error(outcome.capture_error);
-            send_and_close(
-                pipe.writer,
-                {{"result", outcome.result}, {"interrupted", outcome.interrupted}, {"replay", outcome.replay}});
-        } catch (const std::exception& error) {
-            send_and_close(pipe.writer, error_message(error));
-        }
-        _exit(0);
-    }
-    pipe.writer.reset();
-    pass_on_interrupt(child, pipe.reader.get());
-    const std::string text = read_all(pipe.reader.get());
-    const int status = wait_for(child, true).value_or(0);
-    if (text.empty()) throw std::runtime_error(fmt::format("a run died, with status {}", status));
-    json::object message = json::parse(text).as_object();
-    throw_if_error(message);
-    return message;
-}
-
 class Compare final : public Command {
     void declare(Arguments& arguments) override {
         spec_.declare(arguments);
         arguments.optional("--vary", "KEY=A,B", vary_, "A dotted scenario key and its values; by default mode=ib,roce");
         arguments.optional("--out", "DIR", out_, "Keep the comparison here, and each run in a numbered folder below");
+        arguments.optional("--jobs", "N", jobs_, "How many virtual runs at once; by default one for each core");
         arguments.json(json_);
     }
 
     int run() override {
+        const unsigned at_once = count_in("--jobs", jobs_).value_or(usable_cores());
         const std::vector<Scenario> scenarios = load_all();
         if (!out_.empty()) prepare_folder(out_);
+        std::vector<Case> cases;
+        for (const Scenario& scenario : scenarios) {
+            const std::string out = out_.empty() ? "" : fmt::format("{}/{}", out_, cases.size() + 1);
+            if (!out.empty()) prepare_folder(out);
+            cases.push_back({scenario, {.out = out, .app_output = STDERR_FILENO}});
+        }
         json::array runs;
         json::array replays;
         bool interrupted = false;
-        for (size_t i = 0; i < scenarios.size() && !interrupted; ++i) {
-            RunOptions options{out_.empty() ? "" : fmt::format("{}/{}", out_, i + 1)};
-            options.app_output = STDERR_FILENO;
-            if (!out_.empty()) prepare_folder(options.out);
-            json::object message = run_apart(scenarios[i], options);
-            interrupted = message.at("interrupted") == true;
+        for (json::object& message : run_cases(cases, at_once)) {
+            interrupted = interrupted || message.at("interrupted") == true;
+            message.at("replay").as_object()["title"] = fmt::format("{}={}", key_, values_[runs.size()]);
             runs.push_back(std::move(message.at("result")));
             replays.push_back(std::move(message.at("replay")));
-            replays.back().as_object()["title"] = fmt::format("{}={}", key_, values_[i]);
         }
+        interrupted = interrupted || runs.size() < cases.size();
 
         const json::object comparison{
             {"vary", key_}, {"values", json::array(values_.begin(), values_.end())}, {"runs", runs}};
@@ -145,6 +105,7 @@ class Compare final : public Command {
     SpecArguments spec_;
     std::string vary_ = "mode=ib,roce";
     std::string out_;
+    std::string jobs_;
     bool json_ = false;
     std::string key_;
     std::vector<std::string> values_;

@@ -25,13 +25,13 @@ std::string escaped(std::string_view text) {
     return safe;
 }
 
-struct Case {
+struct TestCase {
     std::string group;
     std::string name;
     std::string failure;  ///< empty if it passed
 };
 
-Case app_case(const json::value& app) {
+TestCase app_case(const json::value& app) {
     std::string name = cell(app.at("host")) + ":";
     for (const json::value& word : app.at("run").as_array()) name.append(" ").append(cell(word));
     return {"apps", name, app.at("failed") == true ? app_outcome(app) : ""};
@@ -40,7 +40,7 @@ Case app_case(const json::value& app) {
 }  // namespace
 
 std::string junit_text(const std::string& scenario, const json::object& result, const std::string& trouble) {
-    std::vector<Case> cases;
+    std::vector<TestCase> cases;
     for (const json::value& each : result.at("expectations").as_array()) {
         const std::string value = each.at("value").is_null() ? "null" : cell(each.at("value"));
         cases.push_back(
@@ -54,10 +54,10 @@ std::string junit_text(const std::string& scenario, const json::object& result, 
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
         "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"0\" time=\"{:.3f}\">\n",
         suite, cases.size(),
-        std::count_if(cases.begin(), cases.end(), [](const Case& c) { return !c.failure.empty(); }),
+        std::count_if(cases.begin(), cases.end(), [](const TestCase& c) { return !c.failure.empty(); }),
         number_of(result.at("cost").at("wall_s")));
     std::map<std::string, int> seen;  // reporters show only one of the cases that share a name
-    for (const Case& each : cases) {
+    for (const TestCase& each : cases) {
         const int count = ++seen[each.name];
         text += fmt::format(R"(    <testcase classname="{}.{}" name="{}{}")", suite, each.group, escaped(each.name),
                             count > 1 ? fmt::format(" ({})", count) : "");

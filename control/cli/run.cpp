@@ -6,6 +6,7 @@
 
 #include "control/cli/interrupt.h"
 #include "control/cli/junit.h"
+#include "control/cli/launcher.h"
 #include "control/cli/report.h"
 #include "control/cli/runner.h"
 #include "control/cli/spec_arguments.h"
@@ -36,20 +37,50 @@ class RunCommand final : public Command {
         arguments.flag("--why", why_, "Print the diagnosis even if nothing has failed");
         arguments.flag("--live", options_.live, "Run on the wall clock, as a lab, even without apps");
         arguments.flag("--progress", options_.progress, "Show the progress bar even without a terminal");
+        arguments.optional("--threads", "N", threads_,
+                           "Share a virtual run among so many threads; the result is the same");
         arguments.optional("--lab", "NAME", options_.lab, "The name of the lab, if the run is live");
         arguments.json(json_);
     }
 
-    int run() override {
-        if (!junit_.empty()) prepare_junit(junit_);
-        const Scenario scenario = spec_.load();
-        if (!options_.lab.empty() && !options_.live && scenario.apps.empty() && !scenario.placement.has_border()) {
+    void prepare() {
+        const Parallelism& parallelism = options_.parallelism;
+        options_.parallelism.threads = count_in("--threads", threads_).value_or(1);
+        if (parallelism.processes != nullptr && parallelism.threads > 1)
+            throw InputError("--threads: under MPI each rank has one thread; start more ranks instead");
+        if (!junit_.empty() && parallelism.leads()) prepare_junit(junit_);
+        scenario_ = parallelism.leads() ? spec_.load() : spec_.load_quietly({});
+        if (!options_.lab.empty() && !is_live(*scenario_, options_)) {
             throw InputError("--lab: a run without apps has no lab; add --live to give it one");
         }
-        if (!options_.out.empty()) prepare_folder(options_.out);
+        if (parallelism.count() > 1 && is_live(*scenario_, options_)) {
+            throw InputError(
+                "{}: only a virtual run can be shared out, and this one is a lab, with apps, ports or --live",
+                parallelism.processes != nullptr ? "MPI" : "--threads");
+        }
+        if (!options_.out.empty() && parallelism.leads()) prepare_folder(options_.out);
         options_.app_output = json_ ? STDERR_FILENO : STDOUT_FILENO;
-        const Outcome outcome = run_scenario(scenario, options_);
+    }
 
+    // Only the first rank speaks, and has a status: a launcher would end it early for another's.
+    int run() override {
+        const std::unique_ptr<Processes> processes = join_launched();
+        options_.parallelism.processes = processes.get();
+        Outcome outcome;
+        try {
+            together(processes.get(), [this] { prepare(); });
+            outcome = run_scenario(*scenario_, options_);
+        } catch (const InputError&) {
+            if (options_.parallelism.leads()) throw;
+        } catch (const std::exception& error) {
+            if (!processes) throw;
+            fmt::print(stderr, "fabemu: rank {}: {}\n", processes->own(), error.what());
+            processes->abandon(kFailed);
+        }
+        return options_.parallelism.leads() ? report(*scenario_, outcome) : 0;
+    }
+
+    [[nodiscard]] int report(const Scenario& scenario, const Outcome& outcome) const {
         fmt::print("{}", json_ ? pretty(outcome.result) : report_text(scenario.name, outcome.result, why_));
         if (!options_.out.empty()) keep_outcome(options_.out, scenario.name, outcome);
         if (!junit_.empty()) {
@@ -62,6 +93,8 @@ class RunCommand final : public Command {
     }
 
     SpecArguments spec_;
+    std::optional<Scenario> scenario_;
+    std::string threads_;
     RunOptions options_;
     std::string junit_;
     bool json_ = false;

@@ -28,13 +28,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
-json::object cost_since(WallClock::time_point start) {
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
+/// With several processes: the CPU time of all, and the memory of the largest.
+json::object cost_since(WallClock::time_point start, Processes* processes) {
+    rusage own{};
+    getrusage(RUSAGE_SELF, &own);
     const auto microseconds = [](timeval time) { return time.tv_sec * 1'000'000 + time.tv_usec; };
-    return {{"cpu_s", static_cast<double>(microseconds(usage.ru_utime) + microseconds(usage.ru_stime)) / 1e6},
+    int64_t cpu = 0;
+    int64_t peak = 0;
+    for (const rusage& usage : processes != nullptr ? processes->gather(own) : std::vector{own}) {
+        cpu += microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
+        peak = std::max(peak, usage.ru_maxrss);
+    }
+    return {{"cpu_s", static_cast<double>(cpu) / 1e6},
             {"wall_s", std::chrono::duration<double>(WallClock::now() - start).count()},
-            {"peak_mb", static_cast<double>(usage.ru_maxrss) * 1024 / 1e6}};
+            {"peak_mb", static_cast<double>(peak) * 1024 / 1e6}};
 }
 
 // A large fabric has far more small pages than the processor can translate at once. Older kernels ignore this.
@@ -67,7 +74,7 @@ Outcome outcome_of(Run& run, json::object result, bool interrupted, const RunOpt
     const auto early = std::count_if(run.flows().begin(), run.flows().end(), [&](const Flow& flow) {
         return flow.status() == Flow::Status::done && flow.ended() <= warm;
     });
-    if (early != 0)
+    if (early != 0 && run.fabric().team().leads())
         fmt::print(stderr, "fabemu: warning: {} of the flows ended within the warmup, so their gbps is 0\n", early);
     Outcome outcome{.result = std::move(result), .capture_error = run.flush_captures(), .interrupted = interrupted};
     if (options.out.empty()) return outcome;
@@ -83,9 +90,15 @@ Outcome outcome_of(Run& run, json::object result, bool interrupted, const RunOpt
 
 Outcome run_virtual(const Scenario& scenario, const RunOptions& options) {
     HeapBufferPool buffers;
-    Run run(scenario, buffers, {true, options.out, {}, kLargeFabric, !options.out.empty()});
+    Run run(scenario, buffers, {true, options.out, {}, kLargeFabric, !options.out.empty(), options.parallelism});
+    const Team& team = run.fabric().team();
+    if (team.leads() && team.busy_shards() < options.parallelism.count()) {
+        fmt::print(stderr, "fabemu: warning: {} has work for only {} of the {} {}\n", scenario.name, team.busy_shards(),
+                   options.parallelism.count(), options.parallelism.processes != nullptr ? "ranks" : "threads");
+    }
     Interrupt interrupt;
     const bool interrupted = !drive(run, interrupt, options.progress);
+    run.gather_all();
     return outcome_of(run, result_of(run, {}), interrupted, options);
 }
 
@@ -110,8 +123,8 @@ bool drive(Run& run, Interrupt& interrupt, bool forces_progress) {
     ProgressBar bar(forces_progress);
     while (!run.ended()) {
         run.advance(kNever, kEventsBetweenChecks);
-        if (interrupt.came()) return false;
-        bar.update(run);
+        if (run.fabric().team().any(interrupt.came())) return false;
+        if (run.fabric().team().leads()) bar.update(run);
     }
     return true;
 }
@@ -124,14 +137,17 @@ void prepare_folder(const std::string& folder, const std::string& given_as) {
                          error ? error.message() : std::strerror(errno));
 }
 
+bool is_live(const Scenario& scenario, const RunOptions& options) {
+    return options.live || !scenario.apps.empty() || scenario.placement.has_border();
+}
+
 Outcome run_scenario(const Scenario& scenario, const RunOptions& options) {
     const auto started = WallClock::now();
-    warn_of_open_end(scenario);
-    Outcome outcome = options.live || !scenario.apps.empty() || scenario.placement.has_border()
-                          ? run_live(scenario, options)
-                          : run_virtual(scenario, options);
-    outcome.result["cost"] = cost_since(started);
-    if (outcome.interrupted) fmt::print(stderr, "fabemu: interrupted; this is the result so far\n");
+    const bool speaks = options.parallelism.leads();
+    if (speaks) warn_of_open_end(scenario);
+    Outcome outcome = is_live(scenario, options) ? run_live(scenario, options) : run_virtual(scenario, options);
+    outcome.result["cost"] = cost_since(started, options.parallelism.processes);
+    if (outcome.interrupted && speaks) fmt::print(stderr, "fabemu: interrupted; this is the result so far\n");
     return outcome;
 }
 

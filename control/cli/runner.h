@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/insight/json.h"
-#include "control/scenario/scenario.h"
+#include "control/run/team.h"
 
 namespace fabemu {
 class Run;
@@ -18,6 +18,7 @@ struct RunOptions {
     bool live = false;  ///< a scenario with apps is live anyway
     int app_output = 1;
     bool progress = false;  ///< even without a terminal
+    Parallelism parallelism;
 };
 
 struct Outcome {
@@ -34,6 +35,8 @@ bool drive(Run& run, Interrupt& interrupt, bool forces_progress);
 
 /// Throws InputError unless the folder is there, or can be made, and can be written to.
 void prepare_folder(const std::string& folder, const std::string& given_as = "");
+
+bool is_live(const Scenario& scenario, const RunOptions& options);
 
 /// A live one at most once in a process.
 Outcome run_scenario(const Scenario& scenario, const RunOptions& options);

@@ -6,8 +6,18 @@
 #include "control/lab/installation.h"
 #include "control/run/result.h"
 #include "control/scenario/setting.h"
+#include "control/topology/quantity.h"
 
 namespace fabemu::cli {
+
+std::optional<unsigned> count_in(const std::string& option, const std::string& text) {
+    constexpr unsigned kMost = 1024;
+    try {
+        return text.empty() ? std::nullopt : std::optional(static_cast<unsigned>(parse_integer(text, 1, kMost)));
+    } catch (const InputError& error) {
+        throw InputError("{}: {}", option, error.what());
+    }
+}
 
 void SpecArguments::declare(Arguments& arguments) {
     arguments.required("SPEC", spec_, "A scenario file, a shipped scenario, or a generator such as fat-tree:k=4");

@@ -140,7 +140,7 @@ void CmId::connect(const CmExchange::Offer& offer) {
     std::vector<uint8_t> data(own.is_ip() ? cm::IpHeader::kSize : 0);
     if (own.is_ip()) cm::emit({own.family == AF_INET6, own.port, own.gid, destination_.gid}, data);
     const ByteView theirs = private_data_of(offer.parameters);
-    data.insert(data.end(), theirs.begin(), theirs.end());
+    std::copy(theirs.begin(), theirs.end(), std::back_inserter(data));
 
     const uint64_t service = (own.is_ip() ? service_id(space_, 0) : destination_.service) | destination_.port;
     CmAgent& agent = binding_.interface->agent;

@@ -1,13 +1,33 @@
 // Differences of the ports' counters, and a look into the queues.
 #include "control/insight/backpressure.h"
 
-#include <set>
-
 namespace fabemu {
 namespace {
 
 // A queue that drains at less than this is not what holds anything up.
 constexpr double kFullEnough = 0.6;
+
+using Lane = std::pair<PortNumber, Vl>;
+
+/// For each input, where most of its packets wait.
+std::map<Lane, Lane> commonest_outputs(const Switch& node) {
+    std::map<Lane, Lane> outputs;
+    std::map<Lane, size_t> most;
+    for (PortNumber number = 1; number <= node.port_count(); ++number) {
+        for_each_lane(node.waiting(number), [&](Vl lane) {
+            std::map<Lane, size_t> packets;
+            node.for_each_waiting(number, lane, [&](const Packet& packet) {
+                if (packet.ingress != 0) ++packets[{packet.ingress, packet.ingress_vl}];
+            });
+            for (const auto& [input, count] : packets) {
+                if (count <= most[input]) continue;
+                most[input] = count;
+                outputs[input] = {number, lane};
+            }
+        });
+    }
+    return outputs;
+}
 
 }  // namespace
 
@@ -15,7 +35,7 @@ void Backpressure::measure(Time window) {
     held_.clear();
     causes_.clear();
     readings_.resize(fabric_.switches.size() + fabric_.adapters.size());
-    std::set<Switch*> beyond;
+    std::map<NodeId, Switch*> beyond;
     fabric_.for_each_port([&](const Port& port) {
         std::vector<Reading>& of_node = readings_[raw(port.node().id())];
         if (of_node.empty()) of_node.resize(port.node().port_count() + 1U);
@@ -30,28 +50,15 @@ void Backpressure::measure(Time window) {
                 in_microseconds(total - std::exchange(held_before_[{&port, lane}], total)) / in_microseconds(window);
             if (share < kHeldShare) return;
             held_[{&port, lane}] = share;
-            if (Switch* next = switch_of(*port.peer())) beyond.insert(next);
+            if (Switch* next = switch_of(*port.peer())) beyond[next->id()] = next;
         });
     });
-    for (Switch* node : beyond) find_causes(*node);
+    for (const auto& entry : beyond) find_causes(*entry.second);
 }
 
 void Backpressure::find_causes(Switch& node) {
-    std::map<Output, size_t> most;
-    for (PortNumber number = 1; number <= node.port_count(); ++number) {
-        for_each_lane(node.waiting(number), [&](Vl lane) {
-            std::map<std::pair<PortNumber, Vl>, size_t> packets;
-            node.for_each_waiting(number, lane, [&](const Packet& packet) {
-                if (packet.ingress != 0) ++packets[{packet.ingress, packet.ingress_vl}];
-            });
-            for (const auto& [input, count] : packets) {
-                const Output upstream{node.port(input.first).peer(), input.second};
-                if (count <= most[upstream]) continue;
-                most[upstream] = count;
-                causes_[upstream] = {&node.port(number), lane};
-            }
-        });
-    }
+    for (const auto& [input, output] : node.ask([&] { return commonest_outputs(node); }))
+        causes_[{node.port(input.first).peer(), input.second}] = {&node.port(output.first), output.second};
 }
 
 std::optional<Backpressure::Root> Backpressure::root_of(Output held) const {

@@ -14,36 +14,53 @@ namespace {
 /// For each output, those at which the packets in the buffer beyond it wait.
 using Stuck = std::map<Output, std::vector<Output>>;
 
+/// Of one switch.
+using Lanes = std::vector<std::pair<PortNumber, Vl>>;
+
+Lanes blocked_lanes(Switch& node) {
+    Lanes blocked;
+    for (PortNumber number = 1; number <= node.port_count(); ++number) {
+        for_each_lane(node.waiting(number), [&](Vl lane) {
+            const Port& port = node.port(number);
+            if (port.stays_blocked(lane, node.head(number, lane)) && switch_of(*port.peer()) != nullptr)
+                blocked.emplace_back(number, lane);
+        });
+    }
+    return blocked;
+}
+
 Stuck blocked_outputs(const FabricState& fabric) {
     Stuck stuck;
     for (const auto& owner : fabric.switches) {
-        for (PortNumber number = 1; number <= owner->port_count(); ++number) {
-            for_each_lane(owner->waiting(number), [&](Vl lane) {
-                const Port& port = owner->port(number);
-                if (port.stays_blocked(lane, owner->head(number, lane)) && switch_of(*port.peer()) != nullptr)
-                    stuck[{&port, lane}];
-            });
-        }
+        for (const auto& [number, lane] : owner->ask([&] { return blocked_lanes(*owner); }))
+            stuck[{&owner->port(number), lane}];
     }
     return stuck;
 }
 
-/// Notes where the far buffer's packets wait. False unless that accounts for all of them.
-bool is_held_by(const Stuck& stuck, const Output& output, std::vector<Output>& waits_for) {
-    waits_for.clear();
-    const Port& input = *output.port->peer();
-    Switch& next = *switch_of(input);
+/// Where the packets of an input's buffer wait. Empty unless that accounts for all of them.
+Lanes holders_of(const Stuck& stuck, const Port& input, Vl lane) {
+    Switch& node = *switch_of(input);
+    Lanes holders;
     uint64_t held = 0;
     std::set<uint32_t> shares;  // the copies of a multicast packet hold its room once
-    for (auto it = stuck.lower_bound({&next.port(0), 0}); it != stuck.end() && &it->first.port->node() == &next; ++it) {
+    for (auto it = stuck.lower_bound({&node.port(0), 0}); it != stuck.end() && &it->first.port->node() == &node; ++it) {
         const uint64_t before = held;
-        next.for_each_waiting(it->first.port->number(), it->first.lane, [&](const Packet& packet) {
-            if (packet.ingress != input.number() || packet.ingress_vl != output.lane) return;
+        node.for_each_waiting(it->first.port->number(), it->first.lane, [&](const Packet& packet) {
+            if (packet.ingress != input.number() || packet.ingress_vl != lane) return;
             if (packet.share == 0 || shares.insert(packet.share).second) held += input.room_for(packet);
         });
-        if (held != before) waits_for.push_back(it->first);
+        if (held != before) holders.emplace_back(it->first.port->number(), it->first.lane);
     }
-    return held != 0 && held == input.buffered(output.lane);
+    return held == input.buffered(lane) ? holders : Lanes();
+}
+
+bool is_held_by(const Stuck& stuck, const Output& output, std::vector<Output>& waits_for) {
+    const Port& input = *output.port->peer();
+    waits_for.clear();
+    for (const auto& [number, lane] : input.node().ask([&] { return holders_of(stuck, input, output.lane); }))
+        waits_for.push_back({&input.node().port(number), lane});
+    return !waits_for.empty();
 }
 
 Observation describe(const FabricState& fabric, std::vector<Output> cycle) {

@@ -81,7 +81,7 @@ Observatory::Observatory(const Graph& graph, const FabricState& fabric, const Fl
 }
 
 uint64_t Observatory::queued(const Port& port, Vl lane) {
-    return port.node().is_switch() ? static_cast<const Switch&>(port.node()).queued(port.number(), lane) : 0;
+    return port.node().is_switch() ? static_cast<const Switch&>(port.node()).queue_length(port.number(), lane) : 0;
 }
 
 void Observatory::share_out_peaks() {

@@ -26,6 +26,10 @@ std::filesystem::path page_assets() {
     return prefix() / FABEMU_PAGE_DIR;
 }
 
+std::filesystem::path mpi_module() {
+    return prefix() / FABEMU_PRELOAD_DIR / "libfabemu-mpi.so";
+}
+
 std::filesystem::path preload_library(const char* name) {
     std::filesystem::path library = prefix() / FABEMU_PRELOAD_DIR / name;
     if (!std::filesystem::exists(library)) {

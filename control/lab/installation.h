@@ -8,6 +8,7 @@ namespace fabemu {
 std::filesystem::path own_program();
 std::filesystem::path shipped_scenarios();
 std::filesystem::path page_assets();
+std::filesystem::path mpi_module();
 std::filesystem::path guest_program();
 
 /// Throws if it is missing.

@@ -19,6 +19,14 @@
 namespace fabemu {
 namespace {
 
+/// Whoever started the lab may have held them back until it could listen.
+void accept_held_signals() {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int signal : {SIGINT, SIGTERM}) sigaddset(&signals, signal);
+    pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+}
+
 constexpr auto kAttendInterval = 5ms;
 
 // For links between processes that were started together.
@@ -66,6 +74,7 @@ public:
                             [this] { loop_.catch_up(); });
         if (scenario.slowdown) loop_.follow(clock_.emplace(place_.folder, run_.now(), *scenario.slowdown));
         await_signal();
+        accept_held_signals();
         await_alarm();
         if (options_.owner) {
             owner_.assign(options_.owner.release());

@@ -55,13 +55,13 @@ void Fabric::apply_speed(Endpoint end) {
 
 Time Fabric::next_duty() const {
     const auto first_in = [](const auto& queue) { return queue.empty() ? kNever : queue.begin()->first; };
-    return std::max(std::min({converges_at_, first_in(engine_.retraining()), first_in(trained_at_)}), engine_.now());
+    return std::max(std::min({converges_at_, first_in(engine().retraining()), first_in(trained_at_)}), engine().now());
 }
 
 void Fabric::do_duties() {
-    const Time now = engine_.now();
+    const Time now = engine().now();
     if (converges_at_ <= now) converge();
-    for (auto& orders = engine_.retraining(); !orders.empty() && orders.begin()->first <= now;) {
+    for (auto& orders = engine().retraining(); !orders.empty() && orders.begin()->first <= now;) {
         const Port& ordered = *orders.extract(orders.begin()).mapped();
         const Endpoint cable = cable_at({raw(ordered.node().id()), ordered.number()});
         if (training_.insert(cable).second) cut(cable);

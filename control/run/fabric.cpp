@@ -36,7 +36,8 @@ NodeIdentity identity_of(const Graph& graph, NodeIndex index) {
 
 }  // namespace
 
-Fabric::Fabric(const Scenario& scenario, BufferPool& buffers) : scenario_(scenario), engine_(buffers) {
+Fabric::Fabric(const Scenario& scenario, BufferPool& buffers, const Parallelism& parallelism)
+    : scenario_(scenario), team_(scenario, buffers, parallelism) {
     for (const NodeIndex adapter : graph().adapters()) {
         if (!graph()[adapter].peers[1]) throw InputError("{}: {} has no cable", scenario.name, graph()[adapter].name);
     }
@@ -51,6 +52,7 @@ Fabric::Fabric(const Scenario& scenario, BufferPool& buffers) : scenario_(scenar
     }
     for (const auto& each : nodes_.adapters)
         each->set_places_out_of_order(is_ethernet() ? scenario.roce.out_of_order : scenario.ib.out_of_order);
+    team_.join_shards();
     managers_ = std::make_unique<Managers>(scenario, nodes_);
 }
 
@@ -62,13 +64,13 @@ void Fabric::build_infiniband() {
         const GraphNode& node = graph()[index];
         const NodeIdentity identity = identity_of(graph(), index);
         if (node.is_switch) {
-            auto made =
-                std::make_unique<IbSwitch>(engine_, identity, node.port_count(), scenario_.switch_latency, ib.buffers);
+            auto made = std::make_unique<IbSwitch>(team_.engine_for(index), identity, node.port_count(),
+                                                   scenario_.switch_latency, ib.buffers);
             if (ib.congestion_control)
                 made->enable_marking(ib.marking, {scenario_.seed, kFirstSwitchStream + node.ordinal});
             nodes_.switches.push_back(std::move(made));
         } else {
-            nodes_.adapters.push_back(std::make_unique<IbAdapter>(engine_, identity, ib.buffers,
+            nodes_.adapters.push_back(std::make_unique<IbAdapter>(team_.engine_for(index), identity, ib.buffers,
                                                                   ib.congestion_control ? &ib.table : nullptr));
         }
     }
@@ -91,11 +93,11 @@ void Fabric::build_ethernet() {
                                           roce.priorities,
                                           roce.switches};
             nodes_.switches.push_back(std::make_unique<RoceSwitch>(
-                engine_, identity, parts, Random(scenario_.seed, kFirstSwitchStream + node.ordinal)));
+                team_.engine_for(index), identity, parts, Random(scenario_.seed, kFirstSwitchStream + node.ordinal)));
         } else {
             const RoceAdapter::Parts parts{station_of(node), *link_of[index],
                                            roce.dcqcn && !without_ecn.contains(index), roce.priorities, roce.adapters};
-            auto made = std::make_unique<RoceAdapter>(engine_, identity, parts);
+            auto made = std::make_unique<RoceAdapter>(team_.engine_for(index), identity, parts);
             made->set_neighbours(neighbours_of(graph(), index));
             made->groups().set_watcher([this, index](const Gid& group, bool listens) {
                 set_listener(group, index, listens);
@@ -118,12 +120,14 @@ void Fabric::bring_up() {
     if (is_ethernet()) converge();
     if (placement().has_border()) return;
     managers_->start_master();
-    while ((!has_manager() || managers_->sweeping()) && engine_.step()) {
-    }
-    if (const SubnetManager* master = manager()) {
-        if (!master->misfit().empty()) throw InputError("{}", master->misfit());
-        if (!master->failures().empty()) throw InputError("{}: {}", scenario_.name, master->failures().front());
-    }
+    has_manager() ? team_.run_while([this] { return managers_->sweeping(); }) : team_.run_out();
+    const std::string failure = team_.ask_lead([this] {
+        const SubnetManager* master = manager();
+        if (master == nullptr) return std::string();
+        if (!master->misfit().empty() || master->failures().empty()) return master->misfit();
+        return scenario_.name + ": " + master->failures().front();
+    });
+    if (!failure.empty()) throw InputError("{}", failure);
     managers_->start_standbys();
 }
 
@@ -169,7 +173,7 @@ uint32_t Fabric::path_mtu(NodeIndex a, NodeIndex b) const {
 
 // On InfiniBand the switches tell the manager themselves.
 void Fabric::note_link_change() {
-    if (is_ethernet()) converges_at_ = std::min(converges_at_, engine_.now() + scenario_.roce.reconvergence);
+    if (is_ethernet()) converges_at_ = std::min(converges_at_, engine().now() + scenario_.roce.reconvergence);
 }
 
 std::vector<RoceSwitch*> Fabric::roce_switches() const {
@@ -189,7 +193,7 @@ void Fabric::converge() {
 // A program's command comes between events, and makes a barrier of its own as a fault does.
 void Fabric::set_listener(const Gid& group, NodeIndex adapter, bool listens) {
     groups_->set_listener(group, adapter, listens);
-    if (!engine_.running()) route_groups();
+    if (!engine().running()) route_groups();
 }
 
 void Fabric::route_groups() {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "control/run/managers.h"
+#include "control/run/team.h"
 
 namespace fabemu {
 
@@ -26,7 +27,7 @@ public:
 class Fabric {
 public:
     /// The scenario and the pool must outlive the fabric.
-    Fabric(const Scenario& scenario, BufferPool& buffers);
+    Fabric(const Scenario& scenario, BufferPool& buffers, const Parallelism& parallelism = {});
     ~Fabric();
 
     /// Trains the links and, if there is a manager, runs the engine until every port is active.
@@ -34,8 +35,10 @@ public:
     /// Throws InputError if the fabric is in pieces, or the manager cannot get there.
     void bring_up();
 
-    Engine& engine() { return engine_; }
-    [[nodiscard]] const Engine& engine() const { return engine_; }
+    Team& team() { return team_; }
+    [[nodiscard]] const Team& team() const { return team_; }
+    Engine& engine() { return team_.engine(); }
+    [[nodiscard]] const Engine& engine() const { return team_.engine(); }
     [[nodiscard]] const Graph& graph() const { return scenario_.graph; }
     [[nodiscard]] const FabricState& state() const { return nodes_; }
     [[nodiscard]] const Placement& placement() const { return scenario_.placement; }
@@ -58,6 +61,7 @@ public:
 
     [[nodiscard]] Adapter& adapter(NodeIndex node) const { return *nodes_.adapters[graph()[node].ordinal]; }
     [[nodiscard]] Switch& switch_at(NodeIndex node) const { return *nodes_.switches[graph()[node].ordinal]; }
+    [[nodiscard]] Node& node(NodeIndex index) const { return port({index, 1}).node(); }
     [[nodiscard]] Port& port(Endpoint end) const;
     [[nodiscard]] Lid lid(NodeIndex node) const { return port({node, 0}).settings().lid; }
 
@@ -115,7 +119,7 @@ private:
     [[nodiscard]] uint32_t least_mtu(NodeIndex from, NodeIndex to) const;
 
     const Scenario& scenario_;
-    Engine engine_;
+    Team team_;
     FabricState nodes_;
     std::unique_ptr<Managers> managers_;
     std::unique_ptr<GroupController> groups_;  // on Ethernet

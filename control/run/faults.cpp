@@ -13,6 +13,7 @@ namespace {
 
 // Of the parts that know a fault, the sender's acts on a direction. Two directions that share a count need one part.
 bool is_ours_to_strike(const FaultSpec& spec, Endpoint sender, const Fabric& fabric) {
+    if (fabric.node(sender.node).stands_in()) return false;
     if (!spec.known_to_all_parts) return true;
     const Placement& placement = fabric.placement();
     return placement.is_here(placement.keeper_of(fabric.graph(), spec.count ? spec.ports.front() : sender));
@@ -150,24 +151,38 @@ void Faults::apply_rate(const FaultSpec& changed) {
 uint64_t Faults::meter(const Fault& fault) const {
     const FaultSpec& spec = fault.spec;
     uint64_t sum = 0;
+    const auto add = [&](const Port& port, const auto& read) {
+        sum += port.node().ask([&] { return read(port.counters()); });
+    };
+    const auto cut_off = [](const PortCounters& counters) { return counters.dropped(Drop::link_down); };
     switch (spec.kind) {
         case Kind::link_down:
         case Kind::switch_down:
             for (const Endpoint& end : spec.ports) {
-                const Port& port = fabric_.port(end);
-                sum += port.counters().dropped(Drop::link_down) + port.peer()->counters().dropped(Drop::link_down);
+                add(fabric_.port(end), cut_off);
+                add(*fabric_.port(end).peer(), cut_off);
             }
             return sum;
         case Kind::degrade:
             for (const Endpoint& end : spec.ports) {
-                if (fabric_.placement().is_here(end.node)) sum += fabric_.port(end).counters().xmit_packets;
+                if (fabric_.placement().is_here(end.node))
+                    add(fabric_.port(end), std::mem_fn(&PortCounters::xmit_packets));
             }
             return sum;
         case Kind::stall:
-        case Kind::slow: return fabric_.adapter(spec.node).counters().rx_delayed_packets;
-        case Kind::route: return fault.misroute.hits;
-        case Kind::manager_down: return fabric_.port({spec.node, 1}).counters().dropped(Drop::no_agent);
-        default: return fault.struck;
+        case Kind::slow:
+            return fabric_.node(spec.node).ask(
+                [&] { return fabric_.adapter(spec.node).counters().rx_delayed_packets; });
+        case Kind::route: return fabric_.node(spec.node).ask([&] { return fault.misroute.hits; });
+        case Kind::manager_down:
+            add(fabric_.port({spec.node, 1}),
+                [](const PortCounters& counters) { return counters.dropped(Drop::no_agent); });
+            return sum;
+        case Kind::flap: return fault.struck;
+        default:
+            for (size_t i = 0; i < fault.on_packets.size(); ++i)
+                sum += fabric_.node(spec.ports[i].node).ask([&] { return fault.on_packets[i].hits(); });
+            return sum;
     }
 }
 
@@ -179,7 +194,7 @@ json::array Faults::describe(Time zero) const {
     constexpr std::array<std::string_view, 3> kStateNames{"waiting", "active", "over"};
     json::array rows;
     for (const Fault& fault : faults_) {
-        const bool spent = !fault.on_packets.empty() && fault.struck == fault.spec.count;
+        const bool spent = !fault.on_packets.empty() && hits(fault) == fault.spec.count;
         rows.push_back(fault_entry(fault.spec, kStateNames.at(raw(spent ? State::over : fault.state)), hits(fault),
                                    fault.starts - zero, fault.ends != kNever ? fault.ends - zero : kNever));
     }

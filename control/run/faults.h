@@ -39,7 +39,7 @@ private:
         State state = State::waiting;
         bool cutting = false;
         Time next_flap = kNever;
-        uint64_t struck = 0;  // packets, or flaps
+        uint64_t struck = 0;  // flaps, or packets if it has a count
         uint64_t meter_at_start = 0;
         uint64_t final_hits = 0;
         std::deque<PacketFault> on_packets;  // for each of the spec's ports

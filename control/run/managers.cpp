@@ -9,8 +9,8 @@ Managers::Managers(const Scenario& scenario, const FabricState& nodes) : scenari
     if (scenario.mode != Mode::ib || scenario.ib.managers.empty()) return;
     first_ = scenario.ib.managers.front().node;
     for (const ManagerSpec& spec : scenario.ib.managers) {
-        if (scenario.placement.is_here(spec.node))
-            seats_.push_back({spec, static_cast<IbAdapter*>(nodes.adapters[scenario.graph[spec.node].ordinal].get())});
+        auto* adapter = static_cast<IbAdapter*>(nodes.adapters[scenario.graph[spec.node].ordinal].get());
+        if (scenario.placement.is_here(spec.node) && !adapter->stands_in()) seats_.push_back({spec, adapter});
     }
     for (Seat& seat : seats_) seat_manager(seat);
 }

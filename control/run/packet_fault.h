@@ -9,9 +9,9 @@ namespace fabemu {
 /// One direction's. Each has its own count and random stream, so that neither end of a cable affects the other.
 class PacketFault final : public Impairment {
 public:
-    /// `spec` and `hits`, which the directions share, must outlive it.
-    PacketFault(const FaultSpec& spec, uint64_t& hits, const Random& random)
-        : spec_(spec), hits_(hits), random_(random) {}
+    /// `spec` must outlive it, and so must `spent`, by which the directions share its count.
+    PacketFault(const FaultSpec& spec, uint64_t& spent, const Random& random)
+        : spec_(spec), spent_(spent), random_(random) {}
 
     std::optional<Drop> strikes(Packet& packet) override {
         if (spec_.kind == FaultSpec::Kind::mtu) {
@@ -25,6 +25,7 @@ public:
     }
 
     bool strikes_link_packet() override { return spec_.all_packets && picks(); }
+    [[nodiscard]] uint64_t hits() const { return hits_; }
 
 private:
     bool picks() {
@@ -32,13 +33,15 @@ private:
     }
 
     bool take_hit() {
-        if (hits_ == spec_.count) return false;
+        if (spec_.count && spent_ == *spec_.count) return false;
+        if (spec_.count) ++spent_;
         ++hits_;
         return true;
     }
 
     const FaultSpec& spec_;
-    uint64_t& hits_;
+    uint64_t& spent_;
+    uint64_t hits_ = 0;
     Random random_;
     uint64_t seen_ = 0;
 };

@@ -1,35 +1,121 @@
-// The least delays between regions.
+// What must stay together, and the least delays between the rest.
 #include "control/run/regions.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "control/topology/tiers.h"
 
 namespace fabemu {
+namespace {
 
-std::optional<Engine::Division> divide_by_switch(const Scenario& scenario) {
-    const Graph& graph = scenario.graph;
-    const auto counts_both = [](const FaultSpec& fault) { return fault.count && fault.ports.size() > 1; };
-    if (graph.switches().size() < 2 || !scenario.captures.empty() || scenario.placement.has_border() ||
-        std::any_of(scenario.faults.begin(), scenario.faults.end(), counts_both))
-        return std::nullopt;
-
-    const Tiers tiers(graph);
-    Engine::Division division;
-    for (const NodeIndex node : graph.switches()) division.shifts.push_back(tiers.of(node) % 2);
-    for (NodeIndex node = 0; node < graph.size(); ++node) {
-        const GraphNode& owner = graph[graph[node].is_switch ? node : graph.far_end({node, 1}).node];
-        if (!owner.is_switch) return std::nullopt;
-        division.region_of.push_back(owner.ordinal);
+/// Nodes that stay together. Each set goes by its least node.
+class Ties {
+public:
+    explicit Ties(const Scenario& scenario) : parents_(scenario.graph.size()) {
+        const Graph& graph = scenario.graph;
+        std::iota(parents_.begin(), parents_.end(), 0);
+        for (const NodeIndex adapter : graph.adapters()) {
+            if (const auto& peer = graph[adapter].peers[1]) tie(adapter, peer->node);
+        }
+        for (const CaptureSpec& capture : scenario.captures) tie(capture.near.node, graph.far_end(capture.near).node);
+        for (const FaultSpec& fault : scenario.faults) {
+            for (const Endpoint& end : fault.count ? fault.ports : std::vector<Endpoint>())
+                tie(end.node, fault.ports.front().node);
+        }
     }
+
+    void tie(NodeIndex a, NodeIndex b) {
+        const auto [least, other] = std::minmax({set_of(a), set_of(b)});
+        parents_[other] = least;
+    }
+
+    NodeIndex set_of(NodeIndex node) {
+        while (parents_[node] != node) node = parents_[node] = parents_[parents_[node]];
+        return node;
+    }
+
+private:
+    std::vector<NodeIndex> parents_;
+};
+
+bool uses_nvlink(const Scenario& scenario) {
+    return scenario.nvlink && !scenario.collectives.empty() &&
+           scenario.graph.hosts().size() != scenario.graph.adapters().size();
+}
+
+void measure_delays(const Scenario& scenario, Engine::Division& division) {
     division.across = division.within = 100us;
-    if (scenario.nvlink && !scenario.collectives.empty() && graph.hosts().size() != graph.adapters().size())
-        division.within = scenario.nvlink->delay;
-    for (const Link& link : graph.links()) {
-        if (division.region_of[link.a.node] == division.region_of[link.b.node]) continue;
-        Time& least = tiers.of(link.a.node) == tiers.of(link.b.node) ? division.within : division.across;
-        least = std::min(least, link.spec.delay + scenario.switch_latency);
+    for (const Link& link : scenario.graph.links()) {
+        const uint32_t a = division.region_of[link.a.node];
+        const uint32_t b = division.region_of[link.b.node];
+        Time& least = division.shifts[a] == division.shifts[b] ? division.within : division.across;
+        if (a != b) least = std::min(least, link.spec.delay + scenario.switch_latency);
     }
+}
+
+/// By tier, and in each so that those of one pod, and of one group within it, are neighbours.
+std::vector<NodeIndex> switches_by_place(const Graph& graph, const Tiers& tiers) {
+    std::vector<NodeIndex> order = graph.switches();
+    const auto sort_by = [&](auto key) {
+        std::stable_sort(order.begin(), order.end(), [&](NodeIndex a, NodeIndex b) { return key(a) < key(b); });
+    };
+    for (size_t tier = 1; tier < tiers.top(); ++tier) {
+        const std::vector<uint32_t> pieces = tiers.pieces_up_to(tier, true);
+        sort_by([&](NodeIndex node) { return pieces[node]; });
+    }
+    sort_by([&](NodeIndex node) { return tiers.of(node); });
+    return order;
+}
+
+}  // namespace
+
+Engine::Division divide_by_switch(const Scenario& scenario) {
+    const Graph& graph = scenario.graph;
+    const Tiers tiers(graph);
+    Ties ties(scenario);
+    Engine::Division division;
+    for (NodeIndex node = 0; node < graph.size(); ++node) {
+        const NodeIndex first = ties.set_of(node);
+        division.region_of.push_back(first == node ? static_cast<uint32_t>(division.shifts.size())
+                                                   : division.region_of[first]);
+        if (first == node) division.shifts.push_back(0);
+        if (std::max<size_t>(tiers.of(node), 1) % 2 == 1) division.shifts[division.region_of.back()] = 1;
+    }
+    measure_delays(scenario, division);
+    if (uses_nvlink(scenario)) division.within = std::min(division.within, scenario.nvlink->delay);
+    return division;
+}
+
+std::vector<ShardIndex> share_out(const Scenario& scenario, ShardIndex count) {
+    const Graph& graph = scenario.graph;
+    const Tiers tiers(graph);
+    Ties ties(scenario);
+    for (const NodeIndex adapter : uses_nvlink(scenario) ? graph.adapters() : std::vector<NodeIndex>())
+        ties.tie(adapter, graph.hosts()[graph[adapter].host].adapters.front());
+
+    std::vector<std::optional<ShardIndex>> of_set(graph.size());
+    for (const CaptureSpec& capture : scenario.captures) of_set[ties.set_of(capture.near.node)] = 0;
+    for (const ManagerSpec& manager : scenario.ib.managers) {
+        if (scenario.mode == Mode::ib) of_set[ties.set_of(manager.node)] = 0;
+    }
+    std::vector<uint64_t> ports(tiers.top() + 1);  // by tier
+    std::vector<uint64_t> placed(ports.size());
+    for (const NodeIndex node : graph.switches()) ports[tiers.of(node)] += graph[node].port_count();
+    for (const NodeIndex node : switches_by_place(graph, tiers)) {
+        const size_t tier = tiers.of(node);
+        std::optional<ShardIndex>& shard = of_set[ties.set_of(node)];
+        if (!shard) shard = static_cast<ShardIndex>(placed[tier] * count / ports[tier]);
+        placed[tier] += graph[node].port_count();
+    }
+    std::vector<ShardIndex> shards(graph.size());
+    for (NodeIndex node = 0; node < graph.size(); ++node) shards[node] = of_set[ties.set_of(node)].value_or(0);
+    return shards;
+}
+
+Engine::Division divide_by_shard(const Scenario& scenario, const std::vector<ShardIndex>& shard_of) {
+    Engine::Division division{shard_of, std::vector<uint8_t>(*std::max_element(shard_of.begin(), shard_of.end()) + 1)};
+    measure_delays(scenario, division);
     return division;
 }
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "control/insight/design_checks.h"
-#include "control/run/regions.h"
 #include "control/topology/input_error.h"
 
 namespace fabemu {
@@ -29,31 +28,44 @@ Run::Capture::Capture(Port& near, const std::filesystem::path& file, bool is_eth
 Run::Run(const Scenario& scenario, BufferPool& buffers, const Options& options)
     : scenario_(scenario),
       options_(options),
-      fabric_(scenario, buffers),
+      fabric_(scenario, buffers, options.parallelism),
       traffic_(scenario, fabric_),
       faults_(fabric_, scenario.seed),
       lookout_(fabric_.state(), scenario.warmup, name_of_) {
-    for (const CaptureSpec& capture : scenario.captures) {
+    together(options.parallelism.processes, [this] { open_captures(); });
+    fabric_.bring_up();
+    if (fabric_.team().leads() && (!scenario.placement.wired || scenario.placement.own_part == 0))
+        design_findings_ = check_design(scenario, fabric_.manager()).findings;
+    if (!scenario.placement.has_border()) begin();
+}
+
+void Run::open_captures() {
+    for (const CaptureSpec& capture : fabric_.team().leads() ? scenario_.captures : std::vector<CaptureSpec>()) {
         std::error_code ignored;
-        if (std::filesystem::is_fifo(options.capture_folder / capture.file, ignored)) {
+        if (std::filesystem::is_fifo(options_.capture_folder / capture.file, ignored)) {
             throw InputError("{} is a pipe, which could hold up the whole fabric; 'fabemu capture' can write to one",
                              capture.file.string());
         }
-        captures_.emplace_back(fabric_.port(capture.near), options.capture_folder / capture.file, fabric_.is_ethernet(),
-                               options.epoch);
+        captures_.emplace_back(fabric_.port(capture.near), options_.capture_folder / capture.file,
+                               fabric_.is_ethernet(), options_.epoch);
     }
-    fabric_.bring_up();
-    if (!scenario.placement.wired || scenario.placement.own_part == 0)
-        design_findings_ = check_design(scenario, fabric_.manager()).findings;
-    if (!scenario.placement.has_border()) begin();
+}
+
+void Run::gather(bool with_incidents) {
+    fabric_.team().mirror([&](Mirror& mirror, const Team::NodeTest& has) {
+        for (NodeIndex node = 0; node < scenario_.graph.size(); ++node) {
+            if (has(node)) fabric_.node(node).mirror(mirror);
+            if (has(node) && with_incidents) fabric_.node(node).mirror_incidents(mirror);
+        }
+        traffic_.mirror(mirror, has);
+    });
 }
 
 void Run::begin() {
     has_begun_ = true;
     zero_ = last_barrier_ = now();
-    if (const auto division =
-            scenario_.graph.size() >= options_.divided_from ? divide_by_switch(scenario_) : std::nullopt)
-        fabric_.engine().divide(*division);
+    if (scenario_.graph.size() >= options_.divided_from) fabric_.team().divide_into_regions();
+    gather();
     if (options_.records) recorder_ = std::make_unique<Recorder>(observatory());
     traffic_.begin(zero_);
     for (const FaultSpec& fault : scenario_.faults) faults_.add(fault, zero_);
@@ -65,7 +77,7 @@ Time Run::next_barrier() const {
     Time barrier = faults_.next_change();
     if (!has_begun_) return barrier;
     if (lookout_.next_look() != kNever) barrier = std::min(barrier, zero_ + lookout_.next_look());
-    if (const Time event = std::min(first_event_, fabric_.engine().next_event()); event != kNever) {
+    if (const Time event = std::min(first_event_, standing().next_event()); event != kNever) {
         const Time since_zero = std::max(event, last_barrier_ + Time(1)) - zero_;
         barrier =
             std::min(barrier, zero_ + (since_zero + kBarrierInterval - Time(1)) / kBarrierInterval * kBarrierInterval);
@@ -76,21 +88,23 @@ Time Run::next_barrier() const {
 }
 
 Time Run::next_due() const {
-    return ended_ ? kNever : std::min(fabric_.engine().next_event(), next_barrier());
+    return ended_ ? kNever : std::min(standing().next_event(), next_barrier());
 }
 
 size_t Run::advance(Time limit, size_t budget) {
-    Engine& engine = fabric_.engine();
     size_t count = 0;
     while (!ended_) {
         const Time barrier = next_barrier();
         if (std::min(limit, barrier) == kNever) break;
         const Time stop = std::min({limit, barrier, recorder_ ? recorder_->next() : kNever});
-        if (engine.next_event() <= stop) first_event_ = std::min(first_event_, engine.next_event());
-        count += engine.run_until(stop, budget - count);
-        if (engine.next_event() <= stop) break;
+        if (const Time next = standing().next_event(); next <= stop) first_event_ = std::min(first_event_, next);
+        count += fabric_.team().run_until(stop, budget - count);
+        if (standing().next_event() <= stop) break;
         const bool records = recorder_ && stop == recorder_->next();
-        if (records) recorder_->take();
+        if (records) {
+            gather();
+            recorder_->take();
+        }
         if (stop == barrier) at_barrier();
         if (stop != barrier && !records) break;
         if (++count >= budget) break;  // a flapping link makes barriers without events
@@ -100,6 +114,7 @@ size_t Run::advance(Time limit, size_t budget) {
 
 void Run::at_barrier() {
     if (!has_begun_) return faults_.act();
+    gather();
     last_barrier_ = now();
     const bool moved = std::exchange(first_event_, kNever) != kNever;
     if (!delivered_at_warmup_ && now() == zero_ + scenario_.warmup) {
@@ -108,7 +123,7 @@ void Run::at_barrier() {
         uplinks_.start(fabric_);
     }
 
-    lookout_.look(now() - zero_, fabric_.engine().packets().in_use() != 0, moved);
+    lookout_.look(now() - zero_, standing().packets != 0, moved);
     if (faults_.next_change() <= now()) {
         faults_.act();
         last_fault_ = now();
@@ -126,28 +141,27 @@ void Run::at_barrier() {
 // What has failed may have left packets that are stuck for good, and only datagrams are still worth waiting for.
 bool Run::traffic_has_ended() const {
     return traffic_.has_finished() &&
-           (fabric_.engine().packets().in_use() == 0 || (traffic_.has_failed() && !traffic_.awaits_datagrams()));
+           (standing().packets == 0 || (traffic_.has_failed() && !traffic_.awaits_datagrams()));
 }
 
 // Pauses and the polls of standby managers are repeated for ever, so a stopped fabric may still have events.
 bool Run::nothing_can_move() const {
-    const Engine& engine = fabric_.engine();
     if (faults_.next_change() != kNever) return false;
-    if (engine.next_event() == kNever) return lookout_.next_look() == kNever;
-    Time still = now() - engine.last_work();
-    if (fabric_.managers().seats().size() > 1) {
+    const Standing all = standing();
+    if (all.next_event() == kNever) return lookout_.next_look() == kNever;
+    Time still = now() - all.last_work;
+    if (fabric_.team().ask_lead([this] { return fabric_.managers().seats().size(); }) > 1) {
         const SubnetPolicy& policy = scenario_.ib.policy;
         const bool may_take_over = now() - last_fault_ <= (policy.polls_missed + 2) * policy.poll_interval;
         if (may_take_over || lookout_.next_look() != kNever) return false;
-        still = engine.next_event() - engine.last_work();
+        still = all.next_event() - all.last_work;
     }
     return still > lookout_.patience() && still > 2 * fabric_.longest_pause();
 }
 
 bool Run::sized_flows_finished() const {
     if (!traffic_.has_finished(true)) return false;
-    return !traffic_.has_finished() || !traffic_.awaits_datagrams() || fabric_.engine().packets().in_use() == 0 ||
-           nothing_can_move();
+    return !traffic_.has_finished() || !traffic_.awaits_datagrams() || standing().packets == 0 || nothing_can_move();
 }
 
 Time Run::horizon() const {

@@ -32,6 +32,8 @@ public:
         size_t divided_from = SIZE_MAX;
         /// Whether it keeps frames for a report, which changes no result.
         bool records = false;
+        /// Never in a live lab.
+        Parallelism parallelism;
     };
 
     /// Brings the fabric up and begins, unless it has a border: whoever tends that knows when to. Throws InputError.
@@ -51,6 +53,9 @@ public:
 
     /// Whether every collective, and every flow that has a size, has been delivered or has failed.
     [[nodiscard]] bool sized_flows_finished() const;
+
+    /// With several processes, call it before a result is taken.
+    void gather_all() { gather(true); }
 
     /// What went wrong with a capture, now or earlier; empty if nothing did.
     [[nodiscard]] std::string flush_captures();
@@ -94,6 +99,9 @@ private:
 
     [[nodiscard]] Time next_barrier() const;
     void at_barrier();
+    void gather(bool with_incidents = false);
+    void open_captures();
+    [[nodiscard]] Standing standing() const { return fabric_.team().standing(); }
     [[nodiscard]] bool traffic_has_ended() const;
     [[nodiscard]] bool nothing_can_move() const;
 

@@ -29,6 +29,13 @@ void Traffic::at_barrier() {
     for (Collective& collective : collectives_) collective.look(fabric_.engine().now());
 }
 
+void Traffic::mirror(Mirror& mirror, const Team::NodeTest& has) {
+    for (Flow& flow : flows_) {
+        if (has(flow.spec().from)) flow.mirror(mirror);
+    }
+    for (Collective& collective : collectives_) collective.mirror(mirror, has);
+}
+
 Terrain Traffic::terrain_of(const CollectiveSpec& spec) const {
     Terrain terrain = survey(graph(), spec, scenario_.switch_latency, scenario_.nvlink);
     terrain.offers_reduction = !fabric_.is_ethernet() && scenario_.ib.reduction.on && scenario_.placement.parts.empty();

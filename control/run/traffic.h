@@ -19,6 +19,7 @@ public:
     /// Throws InputError.
     void begin(Time zero);
     void at_barrier();
+    void mirror(Mirror& mirror, const Team::NodeTest& has);
 
     [[nodiscard]] const std::deque<Flow>& flows() const { return flows_; }
     [[nodiscard]] const std::deque<Collective>& collectives() const { return collectives_; }

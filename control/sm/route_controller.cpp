@@ -9,22 +9,33 @@ namespace fabemu {
 void program_routes(const Graph& graph, RoutingEngine engine, const std::vector<RoceSwitch*>& switches) {
     const SwitchGraph live(graph, [&](SwitchId at, PortNumber port) { return switches[at]->port(port).is_up(); });
     const Multipath paths(live, engine);
-    std::vector<EcmpTable> tables(switches.size());
+    const auto plan = std::make_shared<std::vector<EcmpTable::Address>>();
+    const auto subnets = static_cast<uint32_t>(live.leaves().size());
+    for (uint32_t subnet = 1; subnet <= subnets; ++subnet) {
+        for (const auto& attached : live.adapters(live.leaves()[subnet - 1])) {
+            const size_t station = raw(station_of(graph[attached.adapter]));
+            plan->resize(std::max(plan->size(), station + 1));
+            (*plan)[station] = {subnet, attached.port};
+        }
+    }
+    std::map<SwitchId, EcmpTable> tables;
+    for (SwitchId at = 0; at < live.size(); ++at) {
+        if (!switches[at]->stands_in()) tables[at] = {plan, subnets};
+    }
     std::vector<PortNumber> ports;
-    for (const SwitchId leaf : live.leaves()) {
+    for (uint32_t subnet = 1; subnet <= subnets; ++subnet) {
+        const SwitchId leaf = live.leaves()[subnet - 1];
         const NextHops next = paths.towards(leaf);
-        for (SwitchId at = 0; at < live.size(); ++at) {
+        for (auto& [at, table] : tables) {
             ports.clear();
             for (const Hop& hop : next[at]) ports.push_back(hop.port);
-            const EcmpTable::Group group = tables[at].group_of(ports);
-            for (const auto& attached : live.adapters(leaf)) {
-                tables[at].set(station_of(graph[attached.adapter]),
-                               at == leaf ? tables[at].group_of({attached.port}) : group);
-            }
+            table.route(subnet, ports);
+            if (at != leaf) continue;
+            for (const auto& attached : live.adapters(leaf)) table.attach(subnet, attached.port);
         }
     }
     const Tiers tiers(graph);
-    for (SwitchId at = 0; at < live.size(); ++at) {
+    for (auto& [at, table] : tables) {
         const NodeIndex node = graph.switches()[at];
         ports.clear();
         for (PortNumber port = 1; port <= graph[node].port_count(); ++port) {
@@ -32,7 +43,7 @@ void program_routes(const Graph& graph, RoutingEngine engine, const std::vector<
                 ports.push_back(port);
         }
         switches[at]->set_uplinks(ports);
-        switches[at]->set_routes(std::move(tables[at]));
+        switches[at]->set_routes(std::move(table));
     }
 }
 

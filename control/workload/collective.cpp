@@ -108,6 +108,7 @@ void Collective::begin_round(Time when) {
                 }
             }
         }
+        if (ranks_[rank].adapter().stands_in()) continue;
         std::vector<float>& numbers = ranks_[rank].numbers();
         numbers.resize(spec_.checks ? round.size.count / sizeof(float) : 0);
         for (size_t index = 0; index < numbers.size(); ++index) numbers[index] = input_of(rank, index);
@@ -119,14 +120,15 @@ void Collective::end_round(Time last) {
     Round& round = rounds_[current_];
     round.time = last - began_;
     round.least_sent = UINT64_MAX;
-    std::vector<float> sums(ranks_.front().numbers().size());
+    std::vector<float> sums(spec_.checks ? round.size.count / sizeof(float) : 0);
     for (RankIndex rank = 0; rank < ranks_.size(); ++rank) {
-        round.most_sent = std::max(round.most_sent, ranks_[rank].bytes_sent());
-        round.least_sent = std::min(round.least_sent, ranks_[rank].bytes_sent());
+        round.most_sent = std::max(round.most_sent, ranks_[rank].report().bytes_sent);
+        round.least_sent = std::min(round.least_sent, ranks_[rank].report().bytes_sent);
         for (size_t index = 0; index < sums.size(); ++index) sums[index] += input_of(rank, index);
     }
     for (RankIndex rank = 0; spec_.checks && rank < ranks_.size(); ++rank)
-        round.wrong += count_wrong(spec_, rank, ranks_[rank].numbers(), sums);
+        round.wrong +=
+            ranks_[rank].adapter().ask([&] { return count_wrong(spec_, rank, ranks_[rank].numbers(), sums); });
     ended_ = last;
     if (round.wrong != 0) status_ = WorkStatus::failed;
     if (round.wrong == 0 && ++current_ == rounds_.size()) status_ = WorkStatus::done;
@@ -135,18 +137,25 @@ void Collective::end_round(Time last) {
 void Collective::look(Time now) {
     if (status_ != WorkStatus::running) return;
     Time last{};
+    bool all_idle = true;
     for (RankIndex rank = 0; rank < ranks_.size(); ++rank) {
-        last = std::max(last, ranks_[rank].finished_at());
-        if (ranks_[rank].failed_at() == kNever || (failed_rank_ && ranks_[rank].failed_at() >= ended_)) continue;
+        const Rank::Report report = ranks_[rank].report();
+        last = std::max(last, report.finished_at);
+        all_idle = all_idle && report.is_idle;
+        if (report.failed_at == kNever || (failed_rank_ && report.failed_at >= ended_)) continue;
         status_ = WorkStatus::failed;
         failed_rank_ = spec_.ranks[rank];
-        ended_ = ranks_[rank].failed_at();
+        ended_ = report.failed_at;
     }
-    if (failed_rank_ || last == kNever ||
-        !std::all_of(ranks_.begin(), ranks_.end(), [](const Rank& rank) { return rank.is_idle(); }))
-        return;
+    if (failed_rank_ || !all_idle) return;
     end_round(last);
     if (status_ == WorkStatus::running) begin_round(now);
+}
+
+void Collective::mirror(Mirror& mirror, const std::function<bool(NodeIndex)>& has) {
+    for (RankIndex rank = 0; rank < ranks_.size() && status_ == WorkStatus::running; ++rank) {
+        if (has(spec_.ranks[rank])) ranks_[rank].mirror(mirror);
+    }
 }
 
 // By bytes, from a sample of the ranks.

@@ -46,6 +46,9 @@ public:
     /// At a barrier: notes a round that has ended, and starts the next.
     void look(Time now);
 
+    /// Of the ranks on the adapters that pass the test.
+    void mirror(Mirror& mirror, const std::function<bool(NodeIndex)>& has);
+
     [[nodiscard]] const CollectiveSpec& spec() const { return spec_; }
     [[nodiscard]] WorkStatus status() const { return status_; }
     [[nodiscard]] const std::vector<Round>& rounds() const { return rounds_; }

@@ -24,6 +24,9 @@ public:
     /// The later of the completion and the last delivery, since a datagram completes as it leaves.
     [[nodiscard]] Time ended() const { return std::max(completed_, target_.qp().last_received()); }
 
+    /// What the sender's process knows.
+    void mirror(Mirror& mirror) { mirror(status_, error_, completed_); }
+
 private:
     class End final : public BuiltInEnd {
     public:

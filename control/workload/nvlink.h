@@ -10,11 +10,15 @@ namespace fabemu {
 class Nvlink {
 public:
     Nvlink(const Graph& graph, const NvlinkSpec& spec)
-        : graph_(graph), spec_(spec), sends_until_(graph.size()), receives_until_(graph.size()) {}
+        : graph_(graph),
+          spec_(spec),
+          sends_until_(graph.size()),
+          receives_until_(graph.size()),
+          pair_until_(graph.size()) {}
 
     /// When a message between two adapters' GPUs would have arrived, if nothing else came to its receiver.
     Time send(NodeIndex from, NodeIndex to, uint32_t length, Time now) {
-        Time& busy = spec_.has_switch ? sends_until_[from] : pair_until_[{from, to}];
+        Time& busy = spec_.has_switch ? sends_until_[from] : pair_until_[from][to];
         const int64_t shares = spec_.has_switch ? 1 : std::ssize(graph_.hosts()[graph_[from].host].adapters) - 1;
         busy = std::max(busy, now) + time_for(length) * shares;
         return busy + spec_.delay;
@@ -36,7 +40,7 @@ private:
     NvlinkSpec spec_;
     std::vector<Time> sends_until_;
     std::vector<Time> receives_until_;
-    std::map<std::pair<NodeIndex, NodeIndex>, Time> pair_until_;
+    std::vector<std::map<NodeIndex, Time>> pair_until_;
 };
 
 }  // namespace fabemu

@@ -134,13 +134,22 @@ void Rank::send(const Running& running, RankIndex to) {
     way.neighbour->receive(index_, std::move(message), arrival);
 }
 
-bool Rank::is_idle() const {
-    return std::all_of(ways_.begin(), ways_.end(),
-                       [](const auto& way) { return !way.second.link || way.second.link->is_idle(); });
+Rank::Report Rank::report() const {
+    if (adapter_.stands_in()) return told_;
+    const auto is_idle = [](const auto& way) { return !way.second.link || way.second.link->is_idle(); };
+    return {finished_at_, failed_at_, finished_at_ != kNever && std::all_of(ways_.begin(), ways_.end(), is_idle),
+            bytes_sent_};
+}
+
+void Rank::mirror(Mirror& mirror) {
+    told_ = report();
+    told_progress_ = progress();
+    mirror(told_, told_progress_);
 }
 
 // The steps that receive nothing are posted all at once, which says nothing.
 double Rank::progress() const {
+    if (adapter_.stands_in()) return told_progress_;
     double done = 0;
     double all = 0;
     for (const Running& running : strands_) {

@@ -30,14 +30,19 @@ public:
     void receive(RankIndex from, RankMessage message, Time when) override;
     void fail() override { failed_at_ = std::min(failed_at_, adapter_.now()); }
 
-    // kNever until then.
-    [[nodiscard]] Time finished_at() const { return finished_at_; }
-    [[nodiscard]] Time failed_at() const { return failed_at_; }
+    /// What can be seen of it from outside.
+    struct Report {
+        Time finished_at = kNever;
+        Time failed_at = kNever;
+        bool is_idle = false;  ///< it has finished, and all that it has sent has been acknowledged
+        uint64_t bytes_sent = 0;
+    };
 
-    /// Whether all that it has sent has been acknowledged.
-    [[nodiscard]] bool is_idle() const;
-    [[nodiscard]] uint64_t bytes_sent() const { return bytes_sent_; }
+    [[nodiscard]] Report report() const;
     [[nodiscard]] double progress() const;
+
+    /// For a stand-in, which is never started.
+    void mirror(Mirror& mirror);
 
 private:
     struct Inbox {
@@ -88,6 +93,8 @@ private:
     Time finished_at_ = kNever;
     Time failed_at_ = kNever;
     uint64_t bytes_sent_ = 0;
+    Report told_;  // a stand-in's, as is the next
+    double told_progress_ = 0;
 };
 
 }  // namespace fabemu

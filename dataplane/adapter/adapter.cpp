@@ -97,6 +97,13 @@ std::vector<Adapter::Connection> Adapter::connections() const {
     return all;
 }
 
+// Every process has made the same queue pairs, in the same order.
+void Adapter::mirror(Mirror& mirror) {
+    port_->mirror(mirror);
+    mirror(counters_);
+    for (const auto& entry : queue_pairs_) entry.second->mirror(mirror);
+}
+
 void Adapter::on_link_change(PortNumber /*number*/) {
     Lanes lanes(*this);
     for_each_lane(lanes.waiting(), [&](Vl lane) { port_->count_drop(*lanes.take(lane), Drop::link_down); });

@@ -71,6 +71,7 @@ public:
     [[nodiscard]] bool is_switch() const final { return false; }
     [[nodiscard]] Time latency() const final { return Time::zero(); }
     void on_link_change(PortNumber number) override;
+    void mirror(Mirror& mirror) final;
     void warm_up(int stage) final;
 
     [[nodiscard]] Lid lid() const { return port_->settings().lid; }

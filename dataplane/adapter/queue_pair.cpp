@@ -201,6 +201,12 @@ void QueuePair::note(Mishap what, uint32_t own) const {
     adapter_.note(incident);
 }
 
+void QueuePair::mirror(Mirror& mirror) {
+    std::optional<Peer> peer = busy_with();
+    mirror(peer, attributes_.qp_state, bytes_sent_, last_sent_, bytes_received_, last_received_);
+    if (mirror.reads()) told_peer_ = std::make_unique<std::optional<Peer>>(peer);
+}
+
 bool QueuePair::slow_down() {
     if (!congestion_ && receives()) congestion_ = adapter_.make_congestion_control();
     if (congestion_) congestion_->on_notification(adapter_.now());

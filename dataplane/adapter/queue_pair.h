@@ -63,7 +63,7 @@ public:
         ibv_ah_attr address;
         Qpn number;
     };
-    [[nodiscard]] virtual std::optional<Peer> busy_with() const = 0;
+    [[nodiscard]] std::optional<Peer> busy_with() const { return told_peer_ ? *told_peer_ : awaited_peer(); }
 
     /// Of a connection, once it has been told.
     [[nodiscard]] std::optional<Peer> connected_to() const;
@@ -76,6 +76,9 @@ public:
     [[nodiscard]] wire::Headers headers_to(const Peer& peer) const;
 
     // For the adapter.
+
+    /// As a node's.
+    void mirror(Mirror& mirror);
 
     /// A CNP has come. False if the adapter does not react to congestion.
     bool slow_down();
@@ -134,6 +137,8 @@ protected:
     }
 
 private:
+    [[nodiscard]] virtual std::optional<Peer> awaited_peer() const = 0;
+
     /// The owner is about to move the queue pair to reset or error.
     virtual void before_stopping() {}
 
@@ -165,6 +170,7 @@ private:
     Timer pace_timer_;
     uint64_t bytes_received_ = 0;
     Time last_received_{};
+    std::unique_ptr<std::optional<Peer>> told_peer_;  // a stand-in's
 };
 
 std::unique_ptr<QueuePair> make_queue_pair(wire::Service service, const QueuePair::Parts& parts);

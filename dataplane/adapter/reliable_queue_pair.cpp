@@ -39,7 +39,7 @@ void ReliableQueuePair::on_timer(QpTimer timer) {
     adapter().schedule(responses_);
 }
 
-std::optional<QueuePair::Peer> ReliableQueuePair::busy_with() const {
+std::optional<QueuePair::Peer> ReliableQueuePair::awaited_peer() const {
     if (window_.work.empty() && responses_.unanswered() == 0) return std::nullopt;
     return connected_to();
 }

@@ -14,7 +14,7 @@ public:
     std::optional<Drop> receive(Packet& packet) override;
     void on_timer(QpTimer timer) override;
     void warm_up() const override;
-    [[nodiscard]] std::optional<Peer> busy_with() const override;
+    [[nodiscard]] std::optional<Peer> awaited_peer() const override;
 
 private:
     void before_stopping() override { responses_.hand_over(); }

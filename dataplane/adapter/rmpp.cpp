@@ -15,7 +15,7 @@ using wire::set;
 constexpr uint32_t kSegmentWindow = 64;
 constexpr Time kAckTimeout = 100ms;
 constexpr unsigned kMostRepeats = 7;
-constexpr Time kMemory = 10s;  // of a transfer that has ended or stalled
+constexpr Time kTransferMemory = 10s;  // of a transfer that has ended or stalled
 constexpr size_t kMostInbound = 1024;
 
 size_t header_size_of(ByteView mad) {
@@ -138,7 +138,7 @@ std::optional<RmppEndpoint::Message> RmppEndpoint::take_segment(const GeneralSer
     const auto number = get<uint32_t>(mad, rmpp::kSegment);
     if (number == 1) {
         std::erase_if(inbound_, [this](const auto& entry) {
-            return entry.second.heard + kMemory < services_.now() ||
+            return entry.second.heard + kTransferMemory < services_.now() ||
                    (entry.second.complete && inbound_.size() >= kMostInbound);
         });
         if (inbound_.size() < kMostInbound) inbound_.try_emplace(key);

@@ -9,7 +9,7 @@ UnreliableQueuePair::~UnreliableQueuePair() {
     Adapter::unschedule(*this);
 }
 
-std::optional<QueuePair::Peer> UnreliableQueuePair::busy_with() const {
+std::optional<QueuePair::Peer> UnreliableQueuePair::awaited_peer() const {
     if (!work_ || work_->failed() || work_->is_local()) return std::nullopt;
     return peer_of(work_->request);
 }

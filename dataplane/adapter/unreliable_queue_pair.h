@@ -10,7 +10,7 @@ public:
     using QueuePair::QueuePair;
     ~UnreliableQueuePair() override;
 
-    [[nodiscard]] std::optional<Peer> busy_with() const final;
+    [[nodiscard]] std::optional<Peer> awaited_peer() const final;
 
 protected:
     void on_transition(ibv_qp_state from) override;

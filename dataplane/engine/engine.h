@@ -5,6 +5,7 @@
 #include <map>
 #include <vector>
 
+#include "dataplane/engine/mail.h"
 #include "dataplane/engine/wheel_scheduler.h"
 
 namespace fabemu {
@@ -12,17 +13,24 @@ namespace fabemu {
 class Node;
 class Port;
 
-class Engine {
+class alignas(64) Engine {
 public:
-    explicit Engine(BufferPool& buffers) : buffers_(buffers) {}
+    /// With others, it must be divided before it runs, and all run at once.
+    explicit Engine(BufferPool& buffers, const Shard& shard = {})
+        : buffers_(buffers), nodes_(shard.of_node.size()), shard_(shard), mail_(shard.count) {}
 
+    /// It gets the next number that is this engine's.
     NodeId add(Node& node);
 
+    [[nodiscard]] const Shard& shard() const { return shard_; }
+
     [[nodiscard]] Time now() const { return now_; }
-    [[nodiscard]] Time next_event() const {
-        if (regions_.empty()) return events_.first_time();
-        const std::array<Time, 2> first = first_times();
-        return std::min(first[0], first[1]);
+
+    /// These two are of this engine alone.
+    [[nodiscard]] Time next_event() const { return regions_.empty() ? events_.first_time() : standing().next_event(); }
+    [[nodiscard]] Standing standing() const {
+        if (!regions_.empty()) return standing_of_regions();
+        return {{events_.first_time(), kNever}, last_work_, 0, packets_.in_use()};
     }
 
     /// Regions run one after another, each as far as nothing from the others can reach it. Every node still gets the
@@ -43,10 +51,10 @@ public:
     }
 
     /// For what repeats for ever in a fabric where nothing moves, as pauses do.
-    [[gnu::always_inline]] void schedule_upkeep(const Event& event) { nodes_[raw(event.node())].queue->push(event); }
-
-    /// The time of the last event, past or future, that is not upkeep.
-    [[nodiscard]] Time last_work() const { return last_work_; }
+    [[gnu::always_inline]] void schedule_upkeep(const Event& event) {
+        WheelScheduler* queue = nodes_[raw(event.node())].queue;
+        queue != nullptr ? queue->push(event) : post(event);
+    }
 
     /// Runs the events up to and including `limit`, which then is the time. Stops early after `budget` of them.
     /// Returns how many ran.
@@ -54,6 +62,9 @@ public:
 
     /// Runs all events of the next moment that has any. False if there is none.
     bool step();
+
+    /// The same without the other shards, who must be unable to reach it by then. Returns the moment.
+    Time step_alone();
 
     /// False between two runs, which is when the fabric may be changed from outside.
     [[nodiscard]] bool running() const { return running_; }
@@ -72,8 +83,8 @@ public:
 
 private:
     struct Place {
-        Node* node;
-        WheelScheduler* queue;
+        Node* node = nullptr;  // both null if it is another shard's
+        WheelScheduler* queue = nullptr;
     };
 
     struct Region {
@@ -85,9 +96,10 @@ private:
 
     size_t run_queue(WheelScheduler& queue, Time limit, size_t budget);
     size_t run_regions(Time limit, size_t budget);
-
-    /// Of each shift.
-    [[nodiscard]] std::array<Time, 2> first_times() const;
+    size_t run_shift(uint8_t shift, Time end);
+    [[nodiscard]] Standing standing_of_regions() const;
+    [[nodiscard]] bool is_own(size_t node) const;
+    void post(Event event);
 
     BufferPool& buffers_;
     PacketPool packets_;
@@ -96,10 +108,14 @@ private:
     Time last_work_{};
     bool running_ = false;
     WheelScheduler events_;
-    std::vector<Region> regions_;
+    std::deque<Region> regions_;  // of this shard, and at least one once it is divided
     Time across_{};
     Time window_{};
     std::multimap<Time, Port*> retraining_;
+    Shard shard_;
+    size_t added_ = 0;
+    std::vector<uint8_t> shift_of_;  // by node
+    Mail mail_;
 };
 
 }  // namespace fabemu

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "dataplane/engine/counters.h"
+#include "dataplane/engine/mirror.h"
 #include "dataplane/engine/packet.h"
 
 namespace fabemu {
@@ -64,6 +65,9 @@ public:
 
     /// The latest last.
     [[nodiscard]] const std::list<Incident>& all() const { return incidents_; }
+
+    /// The copy is only to be read.
+    void mirror(Mirror& mirror) { mirror(incidents_); }
 
 private:
     using Key = std::tuple<Mishap, Drop, PortNumber, uint32_t, uint32_t, Qpn, bool, uint32_t>;

@@ -36,6 +36,19 @@ public:
     [[nodiscard]] Guid guid() const { return identity_.guid; }
     [[nodiscard]] const NodeIdentity& identity() const { return identity_; }
 
+    /// Whether another process of the run has the node itself.
+    [[nodiscard]] bool stands_in() const { return engine_.shard().own == Shard::kElsewhere; }
+
+    /// What `find` gives in the process that has the node. Between two runs, and in all processes at once.
+    auto ask(const auto& find) const {
+        const Shard& shard = engine_.shard();
+        return shard.processes != nullptr ? shard.processes->ask(shard.of_node[raw(id_)], raw(id_), find) : find();
+    }
+
+    /// What a stand-in needs to know, so that it can be looked at from outside.
+    virtual void mirror(Mirror& /*mirror*/) {}
+    void mirror_incidents(Mirror& mirror) { mirror(incidents_); }
+
     void note(const Incident& incident) { incidents_.note(incident, now()); }
     [[nodiscard]] const std::list<Incident>& incidents() const { return incidents_.all(); }
 

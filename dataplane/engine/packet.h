@@ -24,8 +24,10 @@ struct Cell {
     uint64_t count = 0;  ///< the bytes of the stream that are granted, or else wanted
 };
 
-// What a switch reads comes first, to share a cache line.
-struct Packet {
+struct Packet;
+
+/// All of a packet that can be copied as it is. What a switch reads comes first, to share a cache line.
+struct PacketFields {
     Packet* next = nullptr;
     Time tail_arrival{};  ///< when the last byte reaches the node that holds the head
     uint16_t frame_size = 0;
@@ -36,12 +38,15 @@ struct Packet {
     bool corrupted = false;
     uint32_t share = 0;  ///< not 0 if a switch has made copies of it, which hold its room in the buffer together
     wire::Headers headers;
-    Buffer payload;  ///< empty when only the length matters
-    PacketPool* pool = nullptr;
     // A packet from a port stays in the buffer that it came in.
     uint16_t payload_at = 0;
     uint16_t kept_size = 0;  ///< not 0 if the buffer starts with an Ethernet frame that can be sent on
     Cell cell;
+};
+
+struct Packet : PacketFields {
+    Buffer payload;  ///< empty when only the length matters
+    PacketPool* pool = nullptr;
 
     /// Call once the headers are complete.
     void set_payload(uint32_t size, Buffer bytes = {}) {
@@ -59,6 +64,7 @@ struct Packet {
 
     [[nodiscard]] ByteSpan bytes() const { return {payload.get() + payload_at, payload ? payload_size : size_t{0}}; }
     [[nodiscard]] ByteSpan kept_frame() const { return {payload.get(), kept_size}; }
+    [[nodiscard]] size_t buffer_used() const { return std::max<size_t>(kept_size, payload_at + bytes().size()); }
     [[nodiscard]] uint16_t blocks() const { return wire::blocks_of(frame_size); }
     [[nodiscard]] bool is_management() const { return headers.lrh.vl == kManagementVl; }
     [[nodiscard]] bool is_multicast() const { return headers.bth.destination == Qpn::multicast; }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "dataplane/engine/mirror.h"
 #include "dataplane/wire/pkey.h"
 
 namespace fabemu {
@@ -50,6 +51,7 @@ public:
         return own != 0 && (is_full(own) || !is_full(pkey));
     }
 
+    void mirror(Mirror& mirror) { mirror(first_, rest_); }
     bool operator==(const PkeyTable&) const = default;
 
 private:

@@ -29,10 +29,23 @@ void Port::warm_up() const {
     prefetch_between(&settings_, &settings_.pkeys);
 }
 
+void Port::mirror(Mirror& mirror) {
+    PortCounters& counts = counters_;
+    mirror(counts.xmit_bytes, counts.xmit_packets, counts.rcv_bytes, counts.rcv_packets, counts.xmit_data_packets,
+           counts.xmit_flow_control, counts.marked, counts.xmit_multicast, counts.rcv_multicast, counts.drops);
+    mirror(held_back_, ever_held_back_, lanes_used_, waiting_since_, earlier_ticks_, waited_, held_back_changed_,
+           held_back_for_);
+    for_each_lane(lanes_used(), [&](Vl lane) { mirror(lanes_[lane]); });
+    PortSettings& set = settings_;
+    mirror(set.state, set.operational_vls, set.lmc, set.mtu, set.lid, set.sm_lid, set.sl_to_vl, set.pkeys,
+           set.gid_prefix, set.hosts_manager, set.disabled, set.enabled);
+}
+
 void Port::bring_link_up() {
     for (Port* end : {this, peer_}) {
         // Nothing has been sent since the link went down, so all that is stale has arrived by then.
-        if (end->deaf_until_ == kNever) end->deaf_until_ = end->peer_->free_at_ + end->peer_->flight_;
+        const Port& far = *end->peer_;
+        if (end->deaf_until_ == kNever) end->deaf_until_ = far.node_.ask([&] { return far.free_at_; }) + far.flight_;
         end->settings_.state = PortState::init;
         end->came_up_ = node_.now();
     }

@@ -164,6 +164,9 @@ public:
 
     // For those who look at the fabric from outside. A lane is a VL or a priority.
 
+    /// As a node's. What faults do to a link is left out, since every process does that alike.
+    virtual void mirror(Mirror& mirror);
+
     /// The counters of this kind of link, under the names that operators know.
     [[nodiscard]] virtual std::vector<NamedCounter> named_counters() const { return counters_.standard(xmit_wait()); }
 

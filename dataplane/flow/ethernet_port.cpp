@@ -107,6 +107,22 @@ bool EthernetPort::stays_blocked(Vl lane, const Packet& /*head*/) const {
     return node().now() - std::max(far.sent_[lane].since, received_[lane].since) > round_trip;
 }
 
+// Most priorities have nothing to tell.
+void EthernetPort::mirror(Mirror& mirror) {
+    Port::mirror(mirror);
+    VlMask used = pausing_;
+    for (Vl priority = 0; priority < kPriorities; ++priority) {
+        const bool has_paused = sent_[priority].frames != 0 || sent_[priority].since != Time::zero();
+        if (has_paused || (buffered(priority) | received_[priority].frames | discards_[priority]) != 0)
+            used |= mask_of(priority);
+    }
+    mirror(used, paused_, pausing_, watchdog_fired_);
+    if (mirror.reads()) accounts_ = {};
+    for_each_lane(used, [&](Vl priority) {
+        mirror(accounts_[priority], sent_[priority], received_[priority], discards_[priority]);
+    });
+}
+
 std::vector<NamedCounter> EthernetPort::named_counters() const {
     std::vector<NamedCounter> all = Port::named_counters();
     all.push_back({"tx_bytes", counters().xmit_bytes});

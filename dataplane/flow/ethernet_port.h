@@ -70,6 +70,7 @@ public:
 
     void count_watchdog() { ++watchdog_fired_; }
 
+    void mirror(Mirror& mirror) override;
     [[nodiscard]] std::vector<NamedCounter> named_counters() const override;
     [[nodiscard]] bool stays_blocked(Vl lane, const Packet& head) const override;
     [[nodiscard]] uint64_t buffered(Vl lane) const override {

@@ -27,6 +27,11 @@ void IbPort::warm_up() const {
     prefetch_between(&management_count_, &credits_[1]);
 }
 
+void IbPort::mirror(Mirror& mirror) {
+    Port::mirror(mirror);
+    for (Vl vl = 0; vl < vl_cap(); ++vl) mirror(credits_[vl]);
+}
+
 void IbPort::on_link_up() {
     credits_due_ = static_cast<VlMask>(mask_of(vl_cap()) - 1);
     send_credits(true);

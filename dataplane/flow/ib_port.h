@@ -63,6 +63,7 @@ public:
     void on_flow_control(const wire::FlowControl& packet);
     void on_credit_refresh();
     void warm_up() const override;
+    void mirror(Mirror& mirror) override;
 
     /// A real cable has lost something, of whichever lane.
     void repeat_credits() {

@@ -92,7 +92,7 @@ PortNumber IbSwitch::lookup(Lid lid) const {
     return wrong != nullptr ? wrong->port : table_.lookup(lid);
 }
 
-std::vector<PortNumber> IbSwitch::ways_to(uint32_t destination) const {
+std::vector<PortNumber> IbSwitch::look_up_ways(uint32_t destination) const {
     const PortNumber way = lookup(static_cast<Lid>(destination));
     return way > port_count() ? std::vector<PortNumber>() : std::vector{way};
 }

@@ -40,8 +40,8 @@ public:
     void forget_routes() override { table_ = {}; }
 
     [[nodiscard]] const ForwardingTable& table() const { return table_; }
-    [[nodiscard]] std::vector<PortNumber> ways_to(uint32_t destination) const override;
-    [[nodiscard]] PortNumber way_of(const wire::Headers& headers, PortNumber /*input*/) const override {
+    [[nodiscard]] std::vector<PortNumber> look_up_ways(uint32_t destination) const override;
+    [[nodiscard]] PortNumber look_up_way(const wire::Headers& headers, PortNumber /*input*/) const override {
         return lookup(headers.lrh.dlid);
     }
     [[nodiscard]] uint64_t queued(PortNumber output, Vl lane) const override {

@@ -116,14 +116,14 @@ void RoceSwitch::forget_routes() {
     groups_.clear();
 }
 
-std::vector<PortNumber> RoceSwitch::ways_to(uint32_t destination) const {
+std::vector<PortNumber> RoceSwitch::look_up_ways(uint32_t destination) const {
     const Misroute* wrong = misroute_for(destination);
     if (wrong == nullptr) return table_.lookup(Station{destination});
     return wrong->port == kNoPort ? std::vector<PortNumber>() : std::vector{wrong->port};
 }
 
-PortNumber RoceSwitch::way_of(const wire::Headers& headers, PortNumber input) const {
-    const std::vector<PortNumber> ports = ways_to(raw(station_of(headers.grh->destination)));
+PortNumber RoceSwitch::look_up_way(const wire::Headers& headers, PortNumber input) const {
+    const std::vector<PortNumber> ports = look_up_ways(raw(station_of(headers.grh->destination)));
     if (ports.size() <= 1) return ports.empty() ? kNoPort : ports.front();
     return balancer_.usual_way(headers, input, ports);
 }

@@ -62,8 +62,8 @@ public:
     void set_group(const Gid& group, const PortSet& ports);
     void forget_routes() override;
 
-    [[nodiscard]] std::vector<PortNumber> ways_to(uint32_t destination) const override;
-    [[nodiscard]] PortNumber way_of(const wire::Headers& headers, PortNumber input) const override;
+    [[nodiscard]] std::vector<PortNumber> look_up_ways(uint32_t destination) const override;
+    [[nodiscard]] PortNumber look_up_way(const wire::Headers& headers, PortNumber input) const override;
     [[nodiscard]] uint64_t queued(PortNumber output, Vl priority) const override {
         return outputs_[output]->queues[priority].bytes;
     }

@@ -34,18 +34,28 @@ public:
 
     // For those who look at the fabric from outside.
 
+    void mirror(Mirror& mirror) final;
+
     /// The ports that lead to a LID or a station, and the one that a packet takes. That is kNoPort without a route.
-    [[nodiscard]] virtual std::vector<PortNumber> ways_to(uint32_t destination) const = 0;
-    [[nodiscard]] virtual PortNumber way_of(const wire::Headers& headers, PortNumber input) const = 0;
+    [[nodiscard]] std::vector<PortNumber> ways_to(uint32_t destination) const {
+        return ask([&] { return look_up_ways(destination); });
+    }
+    [[nodiscard]] PortNumber way_of(const wire::Headers& headers, PortNumber input) const {
+        return ask([&] { return look_up_way(headers, input); });
+    }
 
-    [[nodiscard]] virtual uint64_t queued(PortNumber output, Vl lane) const = 0;
+    [[nodiscard]] uint64_t queue_length(PortNumber output, Vl lane) const;
 
-    /// The lanes of an output that have a backlog. The other two need one of them.
+    /// The lanes of an output that have a backlog. The other two need one of them. A stand-in has none.
     [[nodiscard]] virtual VlMask waiting(PortNumber output) const = 0;
     [[nodiscard]] virtual const Packet& head(PortNumber output, Vl lane) const = 0;
     virtual void for_each_waiting(PortNumber output, Vl lane, const Visitor& visit) const = 0;
 
 protected:
+    [[nodiscard]] virtual std::vector<PortNumber> look_up_ways(uint32_t destination) const = 0;
+    [[nodiscard]] virtual PortNumber look_up_way(const wire::Headers& headers, PortNumber input) const = 0;
+    [[nodiscard]] virtual uint64_t queued(PortNumber output, Vl lane) const = 0;
+
     /// The latest one for a destination, or null.
     [[nodiscard]] Misroute* misroute_for(uint32_t destination) const {
         const auto found = std::find_if(misroutes_.rbegin(), misroutes_.rend(),
@@ -93,6 +103,7 @@ private:
     Time latency_;
     std::vector<Misroute*> misroutes_;
     Shares shares_;
+    std::map<std::pair<PortNumber, Vl>, uint64_t> told_lengths_;  // a stand-in's
 };
 
 }  // namespace fabemu

@@ -8,7 +8,7 @@ namespace {
 
 constexpr Field kOperand{0, 4};
 constexpr Field kFctbs{4, 12};
-constexpr Field kVl{16, 4};
+constexpr Field kCreditVl{16, 4};
 constexpr Field kFccl{20, 12};
 constexpr Field kCrc{32, 16};
 
@@ -22,7 +22,7 @@ std::array<uint8_t, kFlowControlSize> emit(const FlowControl& packet) {
     std::array<uint8_t, kFlowControlSize> bytes{};
     set(bytes, kOperand, packet.initial);
     set(bytes, kFctbs, packet.fctbs);
-    set(bytes, kVl, packet.vl);
+    set(bytes, kCreditVl, packet.vl);
     set(bytes, kFccl, packet.fccl);
     set(bytes, kCrc, crc_low_byte_first(bytes));
     return bytes;
@@ -31,7 +31,7 @@ std::array<uint8_t, kFlowControlSize> emit(const FlowControl& packet) {
 std::optional<FlowControl> parse_flow_control(ByteView bytes) {
     if (bytes.size() != kFlowControlSize || get(bytes, kOperand) > 1) return std::nullopt;
     if (get(bytes, kCrc) != crc_low_byte_first(bytes)) return std::nullopt;
-    return FlowControl{get<bool>(bytes, kOperand), get<Vl>(bytes, kVl), get<uint16_t>(bytes, kFctbs),
+    return FlowControl{get<bool>(bytes, kOperand), get<Vl>(bytes, kCreditVl), get<uint16_t>(bytes, kFctbs),
                        get<uint16_t>(bytes, kFccl)};
 }
 

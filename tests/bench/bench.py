@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Measures what docs/performance.md reports, and says which targets are met. scripts/bench runs it."""
+"""Live labs beside loopback TCP, and what all benchmarks share. scripts/bench runs it."""
 import argparse
 import json
 import os
@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 FABEMU = str(Path(__file__).resolve().parents[2] / "build" / "bin" / "fabemu")
 LAB = f"bench-{os.getpid()}"
@@ -73,10 +74,9 @@ def peak_megabytes(pid: int) -> float:
     return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
-def million_hops_a_second(k: int, size: str, mode: str = "ib") -> float:
-    result = json.loads(output_of(FABEMU, "run", f"fat-tree:k={k}", "--json", "--set", "link={rate: 100G, delay: 1us}",
-                                  "--mode", mode, "--set", f"traffic=[{{pattern: permutation, size: {size}}}]"))
-    return float(result["totals"]["packet_hops"] / result["cost"]["cpu_s"] / 1e6)
+def result_of(*words: str) -> Any:
+    """A scenario whose expectations fail is an error."""
+    return json.loads(subprocess.run([FABEMU, "run", "--json", *words], check=True, stdout=subprocess.PIPE).stdout)
 
 
 def measure_once() -> dict[str, float]:
@@ -101,27 +101,25 @@ def measure_once() -> dict[str, float]:
         figures["RoCE: ib_write_bw at 400 Gb/s / iperf3"] = write_gbps() / iperf_gbps()
     with lab("2Gbps", "roce"):
         figures["RoCE: ib_write_bw at 2 Gb/s / payload"] = write_gbps() / (2 * 4096 / 4178)
-    figures["RoCE: virtual, 128 hosts, M hops/s"] = million_hops_a_second(8, "20MB", "roce")
-    figures["virtual, 128 hosts, M packet-hops/s"] = million_hops_a_second(8, "20MB")
-    figures["virtual, 1,024 hosts, M packet-hops/s"] = million_hops_a_second(16, "2MB")
     return figures
 
 
 TARGETS = {
     "up fat-tree:k=4, s": (0.0, 1.0),
     "lab after up, MB": (0.0, 100.0),
-    "ib_write_bw / iperf3": (0.5, float("inf")),
-    "ib_send_lat / tcp_lat": (0.0, 2.0),
+    "ib_write_bw / iperf3": (1.0, float("inf")),
+    "ib_send_lat / tcp_lat": (0.0, 1.5),
     "idle lab, % of a core": (0.0, 1.0),
     "ib_write_bw at 2 Gb/s / payload rate": (0.95, 1.05),
     "RoCE: ib_write_bw at 2 Gb/s / payload": (0.95, 1.05),
 }
 
 
-def rounds_wanted(description: str) -> int:
+def options(description: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--rounds", type=int, default=5, help="each figure is the median of so many")
-    return int(parser.parse_args().rounds)
+    parser.add_argument("--htsim", metavar="PROGRAM", help="htsim_roce, built elsewhere, to compare virtual runs with")
+    return parser.parse_args()
 
 
 def report(rounds: list[dict[str, float]], targets: dict[str, tuple[float, float]]) -> int:
@@ -141,4 +139,4 @@ def report(rounds: list[dict[str, float]], targets: dict[str, tuple[float, float
 
 
 if __name__ == "__main__":
-    sys.exit(report([measure_once() for _ in range(rounds_wanted(__doc__))], TARGETS))
+    sys.exit(report([measure_once() for _ in range(options(__doc__).rounds)], TARGETS))

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from bench import FABEMU, LAB, cpu_seconds, output_of, peak_megabytes, report, rounds_wanted
+from bench import FABEMU, LAB, cpu_seconds, options, output_of, peak_megabytes, report
 
 UMAD2SIM = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/umad2sim/libumad2sim.so"
 
@@ -81,4 +81,4 @@ TARGETS = {f"{size} ports, ratio of {unit}": (0.0, most)
            for size in ("2,048", "10,000") for unit, most in (("CPU s", 0.1), ("MB", 1.0))}
 
 if __name__ == "__main__":
-    sys.exit(report([measure_once() for _ in range(rounds_wanted(__doc__))], TARGETS))
+    sys.exit(report([measure_once() for _ in range(options(__doc__).rounds)], TARGETS))

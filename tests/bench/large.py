@@ -1,19 +1,11 @@
 #!/usr/bin/python3
 """Runs the large shipped scenarios once each, and says which targets are met. scripts/bench runs it."""
-import json
-import subprocess
 import sys
-from typing import Any
 
-from bench import FABEMU, report
+from bench import report, result_of
 
 FAILURE = ("--set", "faults=[{kind: link-down, link: [leaf0, spine0]}]", "--set", "roce.reconvergence=0us",
            "--set", "traffic.0.start=1us")
-
-
-def result_of(*words: str) -> Any:
-    """A scenario whose expectations fail is an error."""
-    return json.loads(subprocess.run([FABEMU, "run", "--json", *words], check=True, stdout=subprocess.PIPE).stdout)
 
 
 def measure() -> dict[str, float]:
@@ -30,6 +22,9 @@ def measure() -> dict[str, float]:
         figures[f"roce-1k, {name}: uplinks busy"] = result["uplinks"]["leaf"]["busy"]
         figures[f"roce-1k, {name}: least Gb/s"] = min(flow["gbps"] for flow in result["flows"].values())
         figures[f"roce-1k, {name}: mean Gb/s"] = result["rates"]["gbps"] / 1024
+    result = result_of("fat-tree:k=64", "--mode", "roce", "--set", "traffic=[{pattern: permutation, size: 1MB}]")
+    figures |= {"65,536 hosts: M packet-hops": result["totals"]["packet_hops"] / 1e6,
+                "65,536 hosts: CPU s": result["cost"]["cpu_s"], "65,536 hosts: MB": result["cost"]["peak_mb"]}
     return figures
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench import FABEMU, LAB, output_of, report, rounds_wanted
+from bench import FABEMU, LAB, options, output_of, report
 
 FRAME_LOOP = str(Path(FABEMU).parents[1] / "tests" / "frame_loop")
 LOOP_CPU, FORWARDER_CPU = map(str, sorted(os.sched_getaffinity(0))[:2])
@@ -67,7 +67,7 @@ def measure_once() -> dict[str, float]:
 
 
 def main() -> int:
-    rounds = rounds_wanted(__doc__)
+    rounds = options(__doc__).rounds
     for near, far in (("out", "p0"), ("in", "p1")):
         output_of("ip", "link", "add", "name", near, "mtu", "4200", "type", "veth", "peer", "name", far, "mtu", "4200")
         for end in (near, far):

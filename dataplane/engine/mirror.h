@@ -1,0 +1,71 @@
+// Copies fields into a parcel, or out of one, by one list that serves both ways. Both ends run the same program.
+#pragma once
+
+#include <cstring>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "dataplane/wire/bytes.h"
+
+namespace fabemu {
+
+using Parcel = std::vector<uint8_t>;
+
+class Mirror {
+public:
+    static Mirror into(Parcel& parcel) { return {&parcel, {}}; }
+    static Mirror from(ByteView bytes) { return {nullptr, bytes}; }
+
+    [[nodiscard]] bool reads() const { return out_ == nullptr; }
+    [[nodiscard]] bool at_end() const { return in_.empty(); }
+
+    /// Each is plain data without pointers, a container, or something with a `mirror` of its own.
+    template <class... Fields>
+    void operator()(Fields&... fields) {
+        (copy(fields), ...);
+    }
+
+    void bytes(void* data, size_t size) {
+        if (!reads()) {
+            out_->insert(out_->end(), static_cast<uint8_t*>(data), static_cast<uint8_t*>(data) + size);
+        } else if (size > in_.size()) {
+            throw std::logic_error("the parts of the run are out of step");
+        } else if (size != 0) {
+            std::memcpy(data, in_.data(), size);
+            in_ = in_.subspan(size);
+        }
+    }
+
+private:
+    Mirror(Parcel* out, ByteView in) : out_(out), in_(in) {}
+
+    template <class T>
+    void copy(T& value) {
+        if constexpr (requires { value.mirror(*this); }) {
+            value.mirror(*this);
+        } else if constexpr (std::is_trivially_copyable_v<T>) {
+            bytes(&value, sizeof value);
+        } else if constexpr (requires { value.second; }) {
+            (*this)(value.first, value.second);
+        } else {
+            size_t size = value.size();
+            copy(size);
+            value.resize(size);
+            for (auto& item : value) copy(item);
+        }
+    }
+
+    template <class Key, class Value>
+    void copy(std::map<Key, Value>& map) {
+        std::vector<std::pair<Key, Value>> entries(map.begin(), map.end());
+        copy(entries);
+        if (reads()) map = {entries.begin(), entries.end()};
+    }
+
+    Parcel* out_;
+    ByteView in_;
+};
+
+}  // namespace fabemu

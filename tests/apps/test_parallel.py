@@ -1,0 +1,87 @@
+"""run --threads, run under mpirun, and compare --jobs."""
+import json
+import re
+import signal
+
+import pytest
+
+from conftest import until
+
+BUSY = ("fat-tree:k=8", "--set", "traffic=[{pattern: permutation, size: 500KB}, {collective: all-reduce, size: 1MiB}]",
+        "--set", "faults=[{kind: link-down, link: [spine0, core0], at: 5us, for: 50us},"
+        "{kind: drop, link: [spine30, core8], direction: both, probability: 1%}]",
+        "--set", "captures=[{link: [spine31, core15], file: core.pcap}]", "--set", "ib.cc=on")
+ENDLESS = ("fat-tree:k=4", "--set", "traffic=[{pattern: permutation}]")
+
+
+def under_mpi(fabemu, ranks, *words):
+    fabemu.prefix = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", str(ranks)]
+    try:
+        return fabemu.start(*words)
+    finally:
+        fabemu.prefix = []
+
+
+def kept_in(folder):
+    """All but the cost, which the text and the page end with."""
+    files = {file.name: re.sub(rb"[\d.]+ s of CPU[^\n\\]*", b"", file.read_bytes()) for file in folder.iterdir()}
+    return {**files, "result.json": {**json.loads(files["result.json"]), "cost": None}}
+
+
+def test_threads_and_ranks_keep_the_files_that_one_thread_does(fabemu, mode):
+    words = ("run", *BUSY, "--mode", mode, "--json", "--out")
+    fabemu(*words, "one")
+    one = kept_in(fabemu.folder / "one")
+    assert one["result.json"]["totals"]["retransmits"] > 0 and len(one["core.pcap"]) > 10_000
+
+    fabemu(*words, "threads", "--threads", 3)
+    assert kept_in(fabemu.folder / "threads") == one
+    printed = fabemu.finish(under_mpi(fabemu, 2, *words, "ranks")).stdout
+    assert kept_in(fabemu.folder / "ranks") == one
+    assert {**json.loads(printed), "cost": None} == one["result.json"]
+
+
+def test_under_mpi_a_failure_is_told_once_with_its_status(fabemu):
+    refused = fabemu.finish(under_mpi(fabemu, 2, "run", "fat-tree:k=4", "--set", "link.rate=fast"), 2)
+    assert refused.stderr.count("'fast' is neither a rate") == 1
+    failed = fabemu.finish(under_mpi(fabemu, 2, "run", "victim-flow", "--set", "expect=[drops > 0]"), 1)
+    assert failed.stdout.count("FAILED") == 1
+    live = fabemu.finish(under_mpi(fabemu, 2, "run", "perftest"), 2)
+    assert "only a virtual run can be shared out" in live.stderr
+
+
+def test_an_interrupt_of_threads_gives_the_result_so_far(fabemu):
+    child = fabemu.start("run", *ENDLESS, "--threads", 2, "--json", "--progress")
+    until(lambda: "fabric time" in child.stderr.readline(), "it is running")
+    child.send_signal(signal.SIGINT)
+    assert json.loads(fabemu.finish(child, 130).stdout)["totals"]["packet_hops"] > 0
+
+
+def test_threads_without_work_are_told_of(fabemu):
+    assert "has work for only 1 of the 4 threads" in fabemu("run", "incast", "--threads", 4).stderr
+
+
+@pytest.mark.parametrize("line, message", [
+    ("run incast --threads 0", "--threads 0"),
+    ("run incast --threads two", "--threads two"),
+    ("run incast --threads 2 --live", "only a virtual run"),
+    ("compare incast --jobs -1", "--jobs -1"),
+    ("run fat-tree:k=58", "LID"),
+])
+def test_bad_usage(fabemu, line, message):
+    assert message in fabemu(*line.split(), status=2).stderr
+
+
+def test_cases_run_at_once_and_keep_their_order(fabemu):
+    def runs(jobs):
+        compared = fabemu.json("compare", "fat-tree:k=4", "--set", "traffic=[{pattern: permutation}]",
+                               "--vary", "traffic.0.size=20MB,1KB,1MB", "--jobs", jobs)
+        return [{**run, "cost": None} for run in compared["runs"]]
+
+    assert runs(3) == runs(1)
+
+    # Neither of these ends, so the second has a result only if it did not wait for the first.
+    child = fabemu.start("compare", *ENDLESS, "--jobs", 2, "--json")
+    until(lambda: len(open(f"/proc/{child.pid}/task/{child.pid}/children").read().split()) == 2, "both have started")
+    child.send_signal(signal.SIGINT)
+    assert [run["mode"] for run in json.loads(fabemu.finish(child, 130).stdout)["runs"]] == ["ib", "roce"]
