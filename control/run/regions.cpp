@@ -15,9 +15,6 @@ public:
     explicit Ties(const Scenario& scenario) : parents_(scenario.graph.size()) {
         const Graph& graph = scenario.graph;
         std::iota(parents_.begin(), parents_.end(), 0);
-        for (const NodeIndex adapter : graph.adapters()) {
-            if (const auto& peer = graph[adapter].peers[1]) tie(adapter, peer->node);
-        }
         for (const CaptureSpec& capture : scenario.captures) tie(capture.near.node, graph.far_end(capture.near).node);
         for (const FaultSpec& fault : scenario.faults) {
             for (const Endpoint& end : fault.count ? fault.ports : std::vector<Endpoint>())
@@ -45,13 +42,17 @@ bool uses_nvlink(const Scenario& scenario) {
 }
 
 void measure_delays(const Scenario& scenario, Engine::Division& division) {
-    division.across = division.within = 100us;
+    division.into[0] = division.into[1] = division.within = 100us;
     for (const Link& link : scenario.graph.links()) {
-        const uint32_t a = division.region_of[link.a.node];
-        const uint32_t b = division.region_of[link.b.node];
-        Time& least = division.shifts[a] == division.shifts[b] ? division.within : division.across;
-        if (a != b) least = std::min(least, link.spec.delay + scenario.switch_latency);
+        for (const auto& [from, to] : {std::pair(link.a.node, link.b.node), std::pair(link.b.node, link.a.node)}) {
+            if (division.region_of[from] == division.region_of[to]) continue;
+            const uint8_t shift = division.shifts[division.region_of[to]];
+            Time& least = shift == division.shifts[division.region_of[from]] ? division.within : division.into[shift];
+            least =
+                std::min(least, link.spec.delay + (scenario.graph[to].is_switch ? scenario.switch_latency : Time()));
+        }
     }
+    if (uses_nvlink(scenario)) division.within = std::min(division.within, scenario.nvlink->delay);
 }
 
 /// By tier, and in each so that those of one pod, and of one group within it, are neighbours.
@@ -70,7 +71,7 @@ std::vector<NodeIndex> switches_by_place(const Graph& graph, const Tiers& tiers)
 
 }  // namespace
 
-Engine::Division divide_by_switch(const Scenario& scenario) {
+Engine::Division divide_by_node(const Scenario& scenario) {
     const Graph& graph = scenario.graph;
     const Tiers tiers(graph);
     Ties ties(scenario);
@@ -79,11 +80,10 @@ Engine::Division divide_by_switch(const Scenario& scenario) {
         const NodeIndex first = ties.set_of(node);
         division.region_of.push_back(first == node ? static_cast<uint32_t>(division.shifts.size())
                                                    : division.region_of[first]);
-        if (first == node) division.shifts.push_back(0);
-        if (std::max<size_t>(tiers.of(node), 1) % 2 == 1) division.shifts[division.region_of.back()] = 1;
+        if (first == node) division.shifts.push_back(1);
+        if (tiers.of(node) % 2 == 0) division.shifts[division.region_of.back()] = 0;
     }
     measure_delays(scenario, division);
-    if (uses_nvlink(scenario)) division.within = std::min(division.within, scenario.nvlink->delay);
     return division;
 }
 
@@ -91,8 +91,10 @@ std::vector<ShardIndex> share_out(const Scenario& scenario, ShardIndex count) {
     const Graph& graph = scenario.graph;
     const Tiers tiers(graph);
     Ties ties(scenario);
-    for (const NodeIndex adapter : uses_nvlink(scenario) ? graph.adapters() : std::vector<NodeIndex>())
-        ties.tie(adapter, graph.hosts()[graph[adapter].host].adapters.front());
+    for (const NodeIndex adapter : graph.adapters()) {
+        if (const auto& peer = graph[adapter].peers[1]) ties.tie(adapter, peer->node);
+        if (uses_nvlink(scenario)) ties.tie(adapter, graph.hosts()[graph[adapter].host].adapters.front());
+    }
 
     std::vector<std::optional<ShardIndex>> of_set(graph.size());
     for (const CaptureSpec& capture : scenario.captures) of_set[ties.set_of(capture.near.node)] = 0;
@@ -111,12 +113,6 @@ std::vector<ShardIndex> share_out(const Scenario& scenario, ShardIndex count) {
     std::vector<ShardIndex> shards(graph.size());
     for (NodeIndex node = 0; node < graph.size(); ++node) shards[node] = of_set[ties.set_of(node)].value_or(0);
     return shards;
-}
-
-Engine::Division divide_by_shard(const Scenario& scenario, const std::vector<ShardIndex>& shard_of) {
-    Engine::Division division{shard_of, std::vector<uint8_t>(*std::max_element(shard_of.begin(), shard_of.end()) + 1)};
-    measure_delays(scenario, division);
-    return division;
 }
 
 }  // namespace fabemu

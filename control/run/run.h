@@ -17,8 +17,8 @@ namespace fabemu {
 /// Throws InputError if the file cannot be created.
 PcapWriter open_capture(const std::filesystem::path& file, bool is_ethernet);
 
-/// From about here on, a fabric does not fit the processor's cache.
-constexpr size_t kLargeFabric = 256;
+/// From about here on, a fabric runs faster region by region.
+constexpr size_t kLargeFabric = 64;
 
 class Run final : public PacedModel {
 public:

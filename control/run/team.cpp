@@ -41,15 +41,13 @@ size_t Team::busy_shards() const {
 }
 
 void Team::join_shards() {
-    if (shard_of_.empty()) return;
-    const Engine::Division division = divide_by_shard(scenario_, shard_of_);
-    lookahead_ = division.within;
-    for (Engine& each : engines_) each.divide(division);
+    if (!shard_of_.empty()) divide_into_regions();
 }
 
 void Team::divide_into_regions() {
-    const Engine::Division division = divide_by_switch(scenario_);
-    if (engines_.size() > 1) run_all_until(engine().now(), 0);  // the mail knows the old shifts
+    if (lookahead_ != Time::zero()) return;
+    const Engine::Division division = divide_by_node(scenario_);
+    lookahead_ = division.least_delay();
     for (Engine& each : engines_) each.divide(division);
 }
 

@@ -39,7 +39,7 @@ public:
     /// How many shards have got any nodes.
     [[nodiscard]] size_t busy_shards() const;
 
-    /// Once the nodes are there.
+    /// Once the nodes are there. Shards need regions from the start.
     void join_shards();
     void divide_into_regions();
 
@@ -75,7 +75,7 @@ private:
     const Scenario& scenario_;
     Processes* processes_;
     std::vector<ShardIndex> shard_of_;  // by node
-    Time lookahead_{};
+    Time lookahead_{};                  // zero until it is divided
     std::deque<HeapBufferPool> buffers_;
     std::deque<Engine> engines_;
     std::unique_ptr<Workers> workers_;

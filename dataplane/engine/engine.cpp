@@ -2,15 +2,33 @@
 #include "dataplane/engine/engine.h"
 
 #include "dataplane/engine/node.h"
+#include "dataplane/engine/prefetch.h"
 
 namespace fabemu {
 namespace {
 
-// All regions come level this often, which is when a run can stop for its budget.
-constexpr int kWindowsOfStretch = 16;
+// An inbox is read whole each time that its region runs, so it takes only what comes within so many windows.
+constexpr int kNearWindows = 8;
+
+// With fewer regions at work, all that they need stays in the cache.
+constexpr size_t kManyRegions = 96;
+
+constexpr size_t kStages = Node::kWarmUpStages + 1;
 
 Time later_by(Time time, Time more) {
     return time < kNever - more ? time + more : kNever;
+}
+
+void warm_up(const Region& region, size_t stage) {
+    if (stage == 0) {
+        prefetch(region.inbox.data(), region.inbox.size() * sizeof(Event));
+        return prefetch(region.node, sizeof(void*));
+    }
+    region.node->warm_up(static_cast<int>(stage) - 1);
+    if (stage != kStages - 1) return;
+    for (const Event& event : region.inbox) {
+        if (event.kind() == EventKind::arrival) prefetch(event.packet, kForwardedBytes);
+    }
 }
 
 }  // namespace
@@ -23,103 +41,120 @@ bool Engine::is_own(size_t node) const {
 NodeId Engine::add(Node& node) {
     while (!is_own(added_)) ++added_;
     nodes_.resize(std::max(nodes_.size(), added_ + 1));
-    if (shard_.own != Shard::kElsewhere) nodes_[added_] = {&node, &events_};
+    if (shard_.own != Shard::kElsewhere) nodes_[added_].node = &node;
     return static_cast<NodeId>(added_++);
 }
 
-void Engine::post(Event event) {
+[[gnu::noinline]] void Engine::schedule_outside_regions(Event event) {
     const size_t node = raw(event.node());
+    if (nodes_[node].node != nullptr) return events_.push(event);
     if (shard_.own != Shard::kElsewhere) mail_.post(shard_.of_node[node], shift_of_[node], event);
 }
 
-[[gnu::always_inline]] inline size_t Engine::run_queue(WheelScheduler& queue, Time limit, size_t budget) {
+size_t Engine::run_until(Time limit, size_t budget) {
+    running_ = true;
+    const size_t count = divided_ ? run_regions(limit, budget) : run_undivided(limit, budget);
+    running_ = false;
+    return count;
+}
+
+size_t Engine::run_undivided(Time limit, size_t budget) {
     size_t count = 0;
-    for (Event event; count < budget && queue.pop_until(limit, event); ++count) {
+    for (Event event; count < budget && events_.pop_until(limit, event); ++count) {
+        now_ = event.time;
+        nodes_[raw(event.node())].node->handle(event);
+    }
+    if (events_.first_time() > limit) now_ = std::max(now_, limit);
+    return count;
+}
+
+void Engine::divide(const Division& division) {
+    if (shard_.own == Shard::kElsewhere) return;
+    divided_ = true;
+    into_ = division.into;
+    window_ = std::min(division.within, into_[0] + into_[1]);
+
+    std::array<size_t, 2> counts{};
+    std::vector<std::optional<size_t>> index_of(division.shifts.size());
+    for (size_t node = 0; node < nodes_.size(); ++node) {
+        shift_of_.push_back(division.shifts[division.region_of[node]]);
+        std::optional<size_t>& index = index_of[division.region_of[node]];
+        if (nodes_[node].node != nullptr && !index) index = counts[shift_of_.back()]++;
+    }
+    shifts_ = std::vector<Shift>(counts.size());
+    for (size_t shift = 0; shift < counts.size(); ++shift) shifts_[shift].make_regions(counts[shift]);
+    for (size_t node = 0; node < nodes_.size(); ++node) {
+        Place& place = nodes_[node];
+        if (place.node == nullptr) continue;
+        place.region = &shifts_[shift_of_[node]].region(index_of[division.region_of[node]].value_or(0));
+        if (place.region->node == nullptr) place.region->node = place.node;
+    }
+    for (Event event; events_.pop_until(kNever - Time(1), event);) schedule_upkeep(event);
+}
+
+Standing Engine::standing_of_regions() const {
+    Standing own{{shifts_[0].first_time(), shifts_[1].first_time()}, last_work_, 0, packets_.in_use()};
+    own.join(mail_.standing());
+    return own;
+}
+
+// Nothing that the other shift has yet to do reaches this one before `into_`, and nothing that its own other regions do
+// before `window_`, whether directly or by way of the other shift. All shards come to the same windows. Once the budget
+// is spent, they all come level with the furthest.
+size_t Engine::run_regions(Time limit, size_t budget) {
+    const Time start = now_;
+    Time reached = Time::min();
+    for (size_t count = 0;;) {
+        Standing all = standing_of_regions();
+        all.events = count;
+        if (shard_.exchange != nullptr) all = mail_.trade(all, *shard_.exchange, *this);
+        if (all.events >= budget) limit = std::min(limit, reached);
+        const size_t shift = all.first[1] < all.first[0] ? 1 : 0;
+        if (all.first[shift] > limit || all.first[shift] == kNever) {
+            now_ = std::max(start, limit == kNever ? reached : limit);
+            return all.events;
+        }
+        const Time end = std::min({limit, later_by(all.first[shift], window_ - Time(1)),
+                                   later_by(all.first[1 - shift], into_[shift] - Time(1))});
+        reached = std::max(reached, end);
+        count += run_shift(shifts_[shift], end);
+    }
+}
+
+[[gnu::always_inline]] inline size_t Engine::run_region(Region& region) {
+    running_region_ = &region;
+    region.first = window_events_.open(region.inbox, window_end_);
+    size_t count = 0;
+    for (Event event; window_events_.pop(event); ++count) {
         now_ = event.time;
         nodes_[raw(event.node())].node->handle(event);
     }
     return count;
 }
 
-size_t Engine::run_until(Time limit, size_t budget) {
-    running_ = true;
-    const size_t count = regions_.empty() ? run_queue(events_, limit, budget) : run_regions(limit, budget);
-    running_ = false;
-    if (regions_.empty() && events_.first_time() > limit) now_ = std::max(now_, limit);
-    return count;
-}
-
-void Engine::divide(const Division& division) {
-    if (shard_.own == Shard::kElsewhere) return;
-    std::vector<Event> pending;
-    const auto empty = [&](WheelScheduler& queue) {
-        for (Event event; queue.pop_until(kNever - Time(1), event);) pending.push_back(event);
-    };
-    empty(events_);
-    for (Region& region : regions_) empty(region.events);
-
-    across_ = division.across;
-    window_ = std::min(division.within, later_by(across_, across_));
-    regions_.clear();
-    shift_of_.clear();
-    std::vector<Region*> made(division.shifts.size());
-    for (size_t node = 0; node < nodes_.size(); ++node) {
-        shift_of_.push_back(division.shifts[division.region_of[node]]);
-        if (nodes_[node].node == nullptr) continue;
-        Region*& region = made[division.region_of[node]];
-        if (region == nullptr) region = &regions_.emplace_back();
-        region->shift = shift_of_.back();
-        region->nodes.push_back(nodes_[node].node);
-        nodes_[node].queue = &region->events;
-    }
-    if (regions_.empty()) regions_.emplace_back();
-    for (const Event& event : pending) schedule_upkeep(event);
-}
-
-Standing Engine::standing_of_regions() const {
-    Standing own{.last_work = last_work_, .packets = packets_.in_use()};
-    for (const Region& region : regions_)
-        own.first[region.shift] = std::min(own.first[region.shift], region.events.first_time());
-    own.join(mail_.standing());
-    return own;
-}
-
-// Nothing that the other shift has yet to do reaches this one before `across_`, and nothing that its own other regions
-// do before `window_`, whether directly or by way of the other shift. All shards come to the same windows.
-size_t Engine::run_regions(Time limit, size_t budget) {
-    Time level = Time::min();
-    for (size_t count = 0;;) {
-        Standing all = standing_of_regions();
-        all.events = count;
-        if (shard_.exchange != nullptr) all = mail_.trade(all, *shard_.exchange, *this);
-        const uint8_t shift = all.first[1] < all.first[0] ? 1 : 0;
-        const Time first = all.first[shift];
-        if (first > level) {
-            now_ = std::max(now_, first > limit ? limit : level);
-            if (first > limit || first == kNever || all.events >= budget) return all.events;
-            level = std::min(limit, later_by(first, window_ * kWindowsOfStretch));
-        }
-        count += run_shift(shift, std::min({level, later_by(first, window_ - Time(1)),
-                                            later_by(all.first[1 - shift], across_ - Time(1))}));
-    }
-}
-
-size_t Engine::run_shift(uint8_t shift, Time end) {
+// While one region runs, memory is on its way for the next few, each at another stage.
+size_t Engine::run_shift(Shift& shift, Time end) {
+    window_end_ = end;
+    const std::vector<Region*>& ready =
+        shift.take_ready(end, later_by(end, window_ * kNearWindows),
+                         [this](NodeId node) -> Region& { return *nodes_[raw(node)].region; });
+    const bool warms_up = ready.size() >= kManyRegions;
     size_t count = 0;
-    for (Region& region : regions_) {
-        if (region.shift != shift || region.events.first_time() > end) continue;
-        for (int stage = 0; stage < Node::kWarmUpStages && region.last_count > region.nodes.size(); ++stage) {
-            for (Node* node : region.nodes) node->warm_up(stage);
+    for (size_t at = 0; at < ready.size(); ++at) {
+        for (size_t stage = 0; warms_up && stage < kStages; ++stage) {
+            if (const size_t ahead = at + kStages - stage; ahead < ready.size()) warm_up(*ready[ahead], stage);
         }
-        count += region.last_count = run_queue(region.events, end, SIZE_MAX);
+        count += run_region(*ready[at]);
+        shift.leave(*ready[at]);
     }
+    running_region_ = nullptr;
     return count;
 }
 
 Time Engine::step_alone() {
     const Time moment = next_event();
     running_ = true;
-    for (Region& region : regions_) run_queue(region.events, moment, SIZE_MAX);
+    for (Shift& shift : shifts_) run_shift(shift, moment);
     running_ = false;
     return moment;
 }

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "dataplane/engine/mail.h"
-#include "dataplane/engine/wheel_scheduler.h"
+#include "dataplane/engine/shift.h"
+#include "dataplane/engine/window_scheduler.h"
 
 namespace fabemu {
 
@@ -17,7 +18,7 @@ class alignas(64) Engine {
 public:
     /// With others, it must be divided before it runs, and all run at once.
     explicit Engine(BufferPool& buffers, const Shard& shard = {})
-        : buffers_(buffers), nodes_(shard.of_node.size()), shard_(shard), mail_(shard.count) {}
+        : nodes_(shard.of_node.size()), buffers_(buffers), shard_(shard), mail_(shard.count) {}
 
     /// It gets the next number that is this engine's.
     NodeId add(Node& node);
@@ -27,22 +28,25 @@ public:
     [[nodiscard]] Time now() const { return now_; }
 
     /// These two are of this engine alone.
-    [[nodiscard]] Time next_event() const { return regions_.empty() ? events_.first_time() : standing().next_event(); }
+    [[nodiscard]] Time next_event() const { return divided_ ? standing().next_event() : events_.first_time(); }
     [[nodiscard]] Standing standing() const {
-        if (!regions_.empty()) return standing_of_regions();
+        if (divided_) return standing_of_regions();
         return {{events_.first_time(), kNever}, last_work_, 0, packets_.in_use()};
     }
 
-    /// Regions run one after another, each as far as nothing from the others can reach it. Every node still gets the
-    /// same events in the same order. They take turns in two shifts, which doubles how far that is.
+    /// Regions run one after another, each as far as nothing from the others can reach it, so that what a node needs is
+    /// fetched once for many events. Every node still gets the same events in the same order. The regions take turns in
+    /// two shifts, which doubles how far each can go.
     struct Division {
         std::vector<uint32_t> region_of;  ///< by node
         std::vector<uint8_t> shifts;      ///< by region: 0 or 1
-        Time across{};                    ///< the least delay between regions of different shifts
-        Time within{};                    ///< and of the same
+        std::array<Time, 2> into{};       ///< the least delay to a region of each shift, from one of the other
+        Time within{};                    ///< and between two of the same
+
+        [[nodiscard]] Time least_delay() const { return std::min({into[0], into[1], within}); }
     };
 
-    /// Between two runs. From then on a run may go beyond its budget.
+    /// Once, between two runs. From then on a run may go beyond its budget.
     void divide(const Division& division);
 
     [[gnu::always_inline]] void schedule(const Event& event) {
@@ -52,8 +56,10 @@ public:
 
     /// For what repeats for ever in a fabric where nothing moves, as pauses do.
     [[gnu::always_inline]] void schedule_upkeep(const Event& event) {
-        WheelScheduler* queue = nodes_[raw(event.node())].queue;
-        queue != nullptr ? queue->push(event) : post(event);
+        Region* const region = nodes_[raw(event.node())].region;
+        if (region == nullptr) return schedule_outside_regions(event);
+        if (region == running_region_ && event.time <= window_end_) return window_events_.push(event);
+        region->shift->push(*region, event);
     }
 
     /// Runs the events up to and including `limit`, which then is the time. Stops early after `budget` of them.
@@ -83,33 +89,31 @@ public:
 
 private:
     struct Place {
-        Node* node = nullptr;  // both null if it is another shard's
-        WheelScheduler* queue = nullptr;
+        Node* node = nullptr;  // null if it is another shard's
+        Region* region = nullptr;
     };
 
-    struct Region {
-        uint8_t shift = 0;
-        size_t last_count = 0;  // of the events in its last window
-        std::vector<Node*> nodes;
-        WheelScheduler events;
-    };
-
-    size_t run_queue(WheelScheduler& queue, Time limit, size_t budget);
+    void schedule_outside_regions(Event event);
+    size_t run_undivided(Time limit, size_t budget);
     size_t run_regions(Time limit, size_t budget);
-    size_t run_shift(uint8_t shift, Time end);
+    size_t run_shift(Shift& shift, Time end);
+    size_t run_region(Region& region);
     [[nodiscard]] Standing standing_of_regions() const;
     [[nodiscard]] bool is_own(size_t node) const;
-    void post(Event event);
 
-    BufferPool& buffers_;
-    PacketPool packets_;
-    std::vector<Place> nodes_;
     Time now_{};
     Time last_work_{};
+    std::vector<Place> nodes_;
+    Region* running_region_ = nullptr;
+    Time window_end_{};
+    WindowScheduler window_events_;
+    BufferPool& buffers_;
+    PacketPool packets_;
     bool running_ = false;
-    WheelScheduler events_;
-    std::deque<Region> regions_;  // of this shard, and at least one once it is divided
-    Time across_{};
+    bool divided_ = false;
+    WheelScheduler events_;  // until it is divided
+    std::vector<Shift> shifts_;
+    std::array<Time, 2> into_{};
     Time window_{};
     std::multimap<Time, Port*> retraining_;
     Shard shard_;

@@ -44,7 +44,7 @@ struct PacketFields {
     Cell cell;
 };
 
-struct Packet : PacketFields {
+struct alignas(64) Packet : PacketFields {
     Buffer payload;  ///< empty when only the length matters
     PacketPool* pool = nullptr;
 
@@ -76,6 +76,9 @@ struct Packet : PacketFields {
     }
     [[nodiscard]] bool is_data() const { return !is_management() && !headers.info().is_acknowledgement(); }
 };
+
+/// How much of a packet a switch reads.
+constexpr size_t kForwardedBytes = offsetof(PacketFields, headers.deth);
 
 struct PacketRelease {
     void operator()(Packet* packet) const;

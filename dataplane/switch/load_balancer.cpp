@@ -82,7 +82,7 @@ PortNumber LoadBalancer::usual_way(const wire::Headers& headers, PortNumber inpu
 
 PortNumber LoadBalancer::choose(const Packet& packet, const Ports& ports) {
     const wire::Headers& headers = packet.headers;
-    if (packet.cell.kind != Cell::Kind::none) return least_loaded(ports);
+    if (settings_.kind == Balance::cells && packet.cell.kind != Cell::Kind::none) return least_loaded(ports);
     if (settings_.kind == Balance::spray && packet.may_be_reordered()) return by_hash(random_.below(UINT64_MAX), ports);
     if (settings_.kind != Balance::flowlet) return usual_way(headers, packet.ingress, ports);
 

@@ -68,7 +68,7 @@ PacketPtr OutputQueues::pop(PortNumber output, Vl vl, Time now) {
         out.waiting &= static_cast<VlMask>(~mask_of(vl));
     } else {
         const Packet& next = backlog.by_input[backlog.turn].front();
-        prefetch_between(&next, &next.headers.deth);
+        prefetch(&next, kForwardedBytes);
     }
     return packet;
 }

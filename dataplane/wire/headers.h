@@ -111,19 +111,19 @@ struct Aeth {
     [[nodiscard]] uint8_t code() const { return syndrome & 0x1F; }
 };
 
-/// The opcode says which of the members after `bth` are present.
+/// What a switch reads comes first. The opcode says which of the members after `grh` are present.
 struct Headers {
     Network network = Network::infiniband;
     Content content = Content::rdma;
     Lrh lrh;
     Bth bth;
+    EthernetFields ethernet;
+    std::optional<Grh> grh;
     Deth deth;
     Aeth aeth;
     uint32_t immediate = 0;  ///< or the key to invalidate
     Reth reth;
     AtomicOperands atomic;
-    EthernetFields ethernet;
-    std::optional<Grh> grh;
 
     [[nodiscard]] const OpcodeInfo& info() const { return kOpcodes[bth.opcode]; }
 
