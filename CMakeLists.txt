@@ -78,8 +78,9 @@ fabemu_library(dataplane/switch PUBLIC fabemu_flow)
 fabemu_library(dataplane/io PUBLIC fabemu_adapter PRIVATE PkgConfig::DPDK PkgConfig::PCAP fmt::fmt)
 if(CMAKE_BUILD_TYPE STREQUAL Release)
   # A packet passes through many small functions of these. Optimising at link time lets them be inlined.
+  # Vector loads of fields that have just been stored one by one would stall.
   foreach(hot fabemu_wire fabemu_engine fabemu_flow fabemu_adapter fabemu_switch fabemu_io)
-    target_compile_options(${hot} PRIVATE -O3 -flto=auto)
+    target_compile_options(${hot} PRIVATE -O3 -flto=auto -fno-tree-slp-vectorize)
     target_link_options(${hot} INTERFACE -flto=auto)
   endforeach()
 endif()

@@ -2,14 +2,14 @@
 #include "control/cli/runner.h"
 
 #include <fmt/core.h>
-#include <malloc.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 #include <fstream>
 
+#include "control/cli/huge_heap.h"
 #include "control/cli/interrupt.h"
 #include "control/cli/progress_bar.h"
 #include "control/cli/report.h"
@@ -42,16 +42,6 @@ json::object cost_since(WallClock::time_point start, Processes* processes) {
     return {{"cpu_s", static_cast<double>(cpu) / 1e6},
             {"wall_s", std::chrono::duration<double>(WallClock::now() - start).count()},
             {"peak_mb", static_cast<double>(peak) * 1024 / 1e6}};
-}
-
-// A large fabric has far more small pages than the processor can translate at once. Older kernels ignore this.
-void ask_for_huge_pages() {
-    constexpr int kCollapse = 25;  // MADV_COLLAPSE
-    constexpr size_t kHugePage = size_t{2} << 20;
-    size_t size = mallinfo2().arena;
-    void* start = static_cast<char*>(sbrk(0)) - size;
-    if (size < 16 * kHugePage || std::align(kHugePage, kHugePage, start, size) == nullptr) return;
-    for (const int advice : {MADV_HUGEPAGE, kCollapse}) madvise(start, size / kHugePage * kHugePage, advice);
 }
 
 void warn_of_open_end(const Scenario& scenario) {
@@ -89,6 +79,7 @@ Outcome outcome_of(Run& run, json::object result, bool interrupted, const RunOpt
 }
 
 Outcome run_virtual(const Scenario& scenario, const RunOptions& options) {
+    const HugeHeap from_the_start;
     HeapBufferPool buffers;
     Run run(scenario, buffers, {true, options.out, {}, kLargeFabric, !options.out.empty(), options.parallelism});
     const Team& team = run.fabric().team();
@@ -119,10 +110,11 @@ Outcome run_live(const Scenario& scenario, const RunOptions& options) {
 
 bool drive(Run& run, Interrupt& interrupt, bool forces_progress) {
     constexpr size_t kEventsBetweenChecks = 1 << 16;
-    ask_for_huge_pages();
+    HugeHeap heap;
     ProgressBar bar(forces_progress);
     while (!run.ended()) {
         run.advance(kNever, kEventsBetweenChecks);
+        heap.follow();
         if (run.fabric().team().any(interrupt.came())) return false;
         if (run.fabric().team().leads()) bar.update(run);
     }

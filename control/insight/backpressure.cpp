@@ -7,58 +7,77 @@ namespace {
 // A queue that drains at less than this is not what holds anything up.
 constexpr double kFullEnough = 0.6;
 
-using Lane = std::pair<PortNumber, Vl>;
+struct Wait {
+    Switch::Source source;
+    PortNumber output = 0;
+    Vl lane = 0;
+};
 
-/// For each input, where most of its packets wait.
-std::map<Lane, Lane> commonest_outputs(const Switch& node) {
-    std::map<Lane, Lane> outputs;
-    std::map<Lane, size_t> most;
+std::vector<Wait> waits_in(const Switch& node) {
+    std::vector<Wait> waits;
+    std::vector<Switch::Source> sources;
     for (PortNumber number = 1; number <= node.port_count(); ++number) {
         for_each_lane(node.waiting(number), [&](Vl lane) {
-            std::map<Lane, size_t> packets;
-            node.for_each_waiting(number, lane, [&](const Packet& packet) {
-                if (packet.ingress != 0) ++packets[{packet.ingress, packet.ingress_vl}];
-            });
-            for (const auto& [input, count] : packets) {
-                if (count <= most[input]) continue;
-                most[input] = count;
-                outputs[input] = {number, lane};
-            }
+            sources.clear();
+            node.list_sources(number, lane, sources);
+            for (const Switch::Source& source : sources) waits.push_back({source, number, lane});
         });
     }
-    return outputs;
+    return waits;
 }
 
 }  // namespace
 
+void Backpressure::list_ports() {
+    std::vector<const Port*> ports;
+    fabric_.for_each_port([&](const Port& port) { ports.push_back(&port); });
+    std::sort(ports.begin(), ports.end(), [](const Port* a, const Port* b) { return Output{a} < Output{b}; });
+    starts_.resize(fabric_.switches.size() + fabric_.adapters.size());
+    readings_.reserve(ports.size());
+    for (const Port* port : ports) {
+        if (port->number() == 1) starts_[raw(port->node().id())] = readings_.size();
+        readings_.push_back({port});
+    }
+}
+
 void Backpressure::measure(Time window) {
+    if (readings_.empty()) list_ports();
     held_.clear();
-    causes_.clear();
-    readings_.resize(fabric_.switches.size() + fabric_.adapters.size());
-    std::map<NodeId, Switch*> beyond;
-    fabric_.for_each_port([&](const Port& port) {
-        std::vector<Reading>& of_node = readings_[raw(port.node().id())];
-        if (of_node.empty()) of_node.resize(port.node().port_count() + 1U);
-        Reading& reading = of_node[port.number()];
+    std::vector<bool> is_beyond(starts_.size());
+    for (Reading& reading : readings_) {
+        const Port& port = *reading.port;
         const uint64_t bytes = port.counters().xmit_bytes + port.counters().xmit_packets * port.wire_size(0);
         const auto sent = static_cast<double>(bytes - std::exchange(reading.wire_bytes, bytes));
         reading.busy = sent * 8 / (port.link().speed.rate.gbps() * 1e3 * in_microseconds(window));
 
-        for_each_lane(port.lanes_ever_held_back(), [&](Vl lane) {
-            const Time total = port.held_back(lane);
-            const double share =
-                in_microseconds(total - std::exchange(held_before_[{&port, lane}], total)) / in_microseconds(window);
-            if (share < kHeldShare) return;
-            held_[{&port, lane}] = share;
-            if (Switch* next = switch_of(*port.peer())) beyond[next->id()] = next;
+        reading.lanes.resize(std::bit_width(port.lanes_ever_held_back()));
+        for_each_lane(port.lanes_ever_held_back(), [&](Vl number) {
+            Lane& lane = reading.lanes[number];
+            const Time total = port.held_back(number);
+            lane = {total, in_microseconds(total - lane.held_for) / in_microseconds(window)};
+            if (lane.share < kHeldShare) return;
+            held_.emplace_back(Output{&port, number}, lane.share);
+            is_beyond[raw(port.peer()->node().id())] = true;
         });
-    });
-    for (const auto& entry : beyond) find_causes(*entry.second);
+    }
+    for (const auto& node : fabric_.switches) {
+        if (is_beyond[raw(node->id())]) find_causes(*node);
+    }
 }
 
 void Backpressure::find_causes(Switch& node) {
-    for (const auto& [input, output] : node.ask([&] { return commonest_outputs(node); }))
-        causes_[{node.port(input.first).peer(), input.second}] = {&node.port(output.first), output.second};
+    for (const Wait& wait : node.ask([&] { return waits_in(node); })) {
+        std::vector<Lane>& lanes = readings_[place_of(*node.port(wait.source.input).peer())].lanes;
+        if (wait.source.lane >= lanes.size() || wait.source.packets <= lanes[wait.source.lane].packets_at_cause)
+            continue;
+        lanes[wait.source.lane].cause = {&node.port(wait.output), wait.lane};
+        lanes[wait.source.lane].packets_at_cause = wait.source.packets;
+    }
+}
+
+double Backpressure::held_share(const Output& output) const {
+    const std::vector<Lane>& lanes = reading_of(*output.port).lanes;
+    return output.lane < lanes.size() ? lanes[output.lane].share : 0;
 }
 
 std::optional<Backpressure::Root> Backpressure::root_of(Output held) const {
@@ -66,10 +85,9 @@ std::optional<Backpressure::Root> Backpressure::root_of(Output held) const {
         const Port& input = *held.port->peer();
         if (switch_of(input) == nullptr)
             return input.buffered(held.lane) != 0 ? std::optional(Root{held, true}) : std::nullopt;
-        const auto cause = causes_.find(held);
-        if (cause == causes_.end()) break;
-        held = cause->second;
-        if (!held_.contains(held))
+        held = reading_of(*held.port).lanes.at(held.lane).cause;
+        if (held.port == nullptr) break;
+        if (held_share(held) < kHeldShare)
             return busy_share(*held.port) >= kFullEnough ? std::optional(Root{held, false}) : std::nullopt;
     }
     return std::nullopt;

@@ -1,7 +1,7 @@
 // Which outputs flow control has held back over a window of time, and what each of them was waiting for in the end.
 #pragma once
 
-#include <map>
+#include <vector>
 
 #include "control/insight/fabric_state.h"
 
@@ -25,29 +25,38 @@ public:
 
     // Of the last window.
 
-    /// Each with the share of the time.
-    [[nodiscard]] const std::map<Output, double>& held() const { return held_; }
+    /// In order, each with the share of the time.
+    [[nodiscard]] const std::vector<std::pair<Output, double>>& held() const { return held_; }
+    [[nodiscard]] double held_share(const Output& output) const;
     [[nodiscard]] double busy_share(const Port& port) const { return reading_of(port).busy; }
 
-    /// None if the chain runs in a circle, or ends without a backlog as on a cable that is too long for its credits.
+    /// Of one that is held back. None if the chain runs in a circle, or ends without a backlog as on a cable that is
+    /// too long for its credits.
     [[nodiscard]] std::optional<Root> root_of(Output held) const;
 
 private:
+    struct Lane {
+        Time held_for{};
+        double share = 0;
+        Output cause;  // where most of what fills the buffer beyond it is waiting
+        uint32_t packets_at_cause = 0;
+    };
     struct Reading {
+        const Port* port = nullptr;
         uint64_t wire_bytes = 0;
         double busy = 0;
+        std::vector<Lane> lanes;  // up to the last that has ever been held back
     };
 
-    [[nodiscard]] const Reading& reading_of(const Port& port) const {
-        return readings_[raw(port.node().id())][port.number()];
-    }
+    [[nodiscard]] size_t place_of(const Port& port) const { return starts_[raw(port.node().id())] + port.number() - 1; }
+    [[nodiscard]] const Reading& reading_of(const Port& port) const { return readings_[place_of(port)]; }
+    void list_ports();
     void find_causes(Switch& node);
 
     const FabricState& fabric_;
-    std::vector<std::vector<Reading>> readings_;  // by node and port
-    std::map<Output, Time> held_before_;
-    std::map<Output, double> held_;
-    std::map<Output, Output> causes_;  // where most of what fills the buffer beyond a held output is waiting
+    std::vector<Reading> readings_;  // by node and port
+    std::vector<size_t> starts_;     // by node
+    std::vector<std::pair<Output, double>> held_;
 };
 
 }  // namespace fabemu

@@ -83,7 +83,7 @@ std::vector<Observation> find_storms(const FabricState& fabric, const Backpressu
             fmt::format(
                 "{} {} {} {} of its link {:.0f}% of the time, and that holds up {} links: they leave {}{}",
                 far_name(*origin.port), fabric.is_ethernet() ? "pauses" : "withholds credits for", fabric.lane_word(),
-                origin.lane, 100 * pressure.held().at(origin), links.size(), list_some(switches),
+                origin.lane, 100 * pressure.held_share(origin), links.size(), list_some(switches),
                 hosts.empty() ? ""
                               : fmt::format(", and {} {}", hosts.size() == 1 ? "host" : "hosts", list_some(hosts))),
             {far_name(*origin.port)}};
@@ -101,7 +101,8 @@ std::vector<Observation> find_victims(const FabricState& fabric, const Backpress
                                       const FlowNamer& name_of) {
     std::map<Output, Victims> by_root;
     for (const auto& [held, share] : pressure.held()) {
-        const auto* adapter = dynamic_cast<const Adapter*>(&held.port->node());
+        const auto* adapter =
+            switch_of(*held.port) == nullptr ? static_cast<const Adapter*>(&held.port->node()) : nullptr;
         const auto root = adapter != nullptr ? pressure.root_of(held) : std::nullopt;
         if (!root) continue;
         for (const QueuePair* qp : adapter->queue_pairs()) {

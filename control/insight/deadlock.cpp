@@ -29,12 +29,25 @@ Lanes blocked_lanes(Switch& node) {
     return blocked;
 }
 
+// Most are struck out at once, without a look into a queue: the switch beyond them has no such output.
 Stuck blocked_outputs(const FabricState& fabric) {
-    Stuck stuck;
+    std::vector<Output> blocked;
+    std::vector<uint32_t> counts(fabric.switches.size() + fabric.adapters.size());  // by node
     for (const auto& owner : fabric.switches) {
-        for (const auto& [number, lane] : owner->ask([&] { return blocked_lanes(*owner); }))
-            stuck[{&owner->port(number), lane}];
+        for (const auto& [number, lane] : owner->ask([&] { return blocked_lanes(*owner); })) {
+            blocked.push_back({&owner->port(number), lane});
+            ++counts[raw(owner->id())];
+        }
     }
+    const auto strike = [&](const Output& output) {
+        if (counts[raw(output.port->peer()->node().id())] != 0) return false;
+        --counts[raw(output.port->node().id())];
+        return true;
+    };
+    while (std::erase_if(blocked, strike) != 0) {
+    }
+    Stuck stuck;
+    for (const Output& output : blocked) stuck[output];
     return stuck;
 }
 

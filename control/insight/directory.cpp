@@ -12,6 +12,7 @@ std::string gid_text(const Gid& gid) {
 }
 
 Directory::Directory(const FabricState& fabric, const FlowNamer& name_of) : fabric_(fabric), name_of_(name_of) {
+    adapters_.reserve(fabric.adapters.size());
     for (const auto& adapter : fabric.adapters) {
         const PortSettings& settings = adapter->port().settings();
         if (fabric.is_ethernet()) adapters_[raw(station_of(adapter->gids().back().gid))] = adapter.get();

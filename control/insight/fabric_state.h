@@ -24,7 +24,7 @@ struct FabricState {
 
 /// Null if the port is an adapter's.
 inline Switch* switch_of(const Port& port) {
-    return dynamic_cast<Switch*>(&port.node());
+    return port.node().is_switch() ? static_cast<Switch*>(&port.node()) : nullptr;
 }
 
 /// A port's sending side on one lane. The order is the same in every run.
@@ -40,7 +40,9 @@ struct Output {
 /// The ports that a packet with these headers leaves by, from `first` on, by the tables that the switches hold now.
 /// It ends at an adapter, at a dead end, or before it would go round a loop again.
 inline std::vector<const Port*> trace(const Port& first, const wire::Headers& headers) {
+    constexpr size_t kUsualHops = 6;
     std::vector<const Port*> path;
+    path.reserve(kUsualHops);
     for (const Port* at = &first; at->is_up() && std::find(path.begin(), path.end(), at) == path.end();) {
         path.push_back(at);
         Switch* next = at->peer() != nullptr ? switch_of(*at->peer()) : nullptr;

@@ -185,17 +185,26 @@ inline QueuePair* Adapter::find_queue_pair(Qpn number) {
     return found != queue_pairs_.end() ? found_[place] = found->second.get() : nullptr;
 }
 
-void Adapter::warm_up(int stage) {
+void Adapter::warm_up(int stage, std::span<const Event> coming) {
     if (stage == 0) {
-        prefetch_between(&port_, &lanes_[1]);
-        return prefetch_between(&busy_lanes_, &counters_);
+        for_each_arrival(coming, [](const Packet& packet) { prefetch(&packet, sizeof packet); });
+        return prefetch_between(&port_, &found_);
     }
-    if (stage == 1) port_->warm_up();
-    for (uint32_t places = lately_used_; places != 0; places &= places - 1) {
-        const QueuePair* qp = found_[std::countr_zero(places)];
-        if (qp != nullptr) stage == 1 ? prefetch(qp, sizeof(ReliableQueuePair)) : qp->warm_up();
+    if (stage == 2) {
+        for_each_lane(prepared_lanes_, [this](Vl lane) { prefetch(lanes_[lane].next.get(), kForwardedBytes); });
+    } else if (stage == 1) {
+        port_->warm_up(lanes_used_ & static_cast<VlMask>(~mask_of(kLoopbackLane)));
+        for_each_lane(lanes_used_, [this](Vl lane) { prefetch(&lanes_[lane], sizeof(Lane)); });
     }
-    if (stage == 2) lately_used_ = 0;
+    for (uint32_t places = stage <= 3 ? lately_used_ : 0; places != 0; places &= places - 1) {
+        QueuePair* const& qp = found_[std::countr_zero(places)];
+        if (stage == 1) {
+            prefetch(&qp);
+        } else if (qp != nullptr) {
+            stage == 2 ? prefetch(qp, sizeof(ReliableQueuePair)) : qp->warm_up();
+        }
+    }
+    if (stage == kWarmUpStages - 1) lately_used_ = 0;
 }
 
 std::optional<Drop> Adapter::hand_to_queue_pair(Packet& packet) {
@@ -339,6 +348,7 @@ void Adapter::prepare(unsigned index) {
             loop_back_to_group(*lane.next);
     }
     prepared_lanes_ |= bit;
+    lanes_used_ |= bit;
 }
 
 // Packets for the wire are made only once it is free, so that the latest acknowledgement goes first.

@@ -72,7 +72,7 @@ public:
     [[nodiscard]] Time latency() const final { return Time::zero(); }
     void on_link_change(PortNumber number) override;
     void mirror(Mirror& mirror) final;
-    void warm_up(int stage) final;
+    void warm_up(int stage, std::span<const Event> coming) final;
 
     [[nodiscard]] Lid lid() const { return port_->settings().lid; }
 
@@ -262,9 +262,8 @@ private:
     void prepare(unsigned lane);
 
     Port* port_ = nullptr;
-    mutable uint32_t lately_used_ = 0;    // a bit for each place of the next
-    std::array<QueuePair*, 32> found_{};  // by the low bits of their numbers
-    std::array<Lane, kDataVls + 1> lanes_;
+    mutable uint32_t lately_used_ = 0;  // a bit for each place of `found_`
+    VlMask lanes_used_ = 0;
     VlMask busy_lanes_ = 0;  // with a sender waiting
     VlMask prepared_lanes_ = 0;
     bool goes_back_to_0_;
@@ -274,6 +273,8 @@ private:
     size_t adopted_count_ = 0;
     std::optional<Rate> drain_rate_;
     IntrusiveQueue<Packet> inbound_;
+    std::array<QueuePair*, 32> found_{};  // by the low bits of their numbers
+    std::array<Lane, kDataVls + 1> lanes_;
     RegionTable regions_;
     TransportCounters counters_;
     Timer wake_timer_{*this, kWake};

@@ -27,8 +27,8 @@ IbAdapter::IbAdapter(Engine& engine, NodeIdentity identity, const LaneBuffers& b
 
 void IbAdapter::handle(const Event& event) {
     switch (event.kind()) {
-        case EventKind::flow_control: link_.on_flow_control(event.credits); break;
-        case EventKind::arrival: on_arrival(PacketPtr(event.packet)); break;
+        case EventKind::flow_control: link_.on_flow_control(event.credits()); break;
+        case EventKind::arrival: on_arrival(PacketPtr(event.packet())); break;
         case EventKind::transmit_end: link_.on_transmit_end(); break;
         case EventKind::link_timer: link_.on_credit_refresh(); break;
         case EventKind::forward: break;  // only switches hold packets back

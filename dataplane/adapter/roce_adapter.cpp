@@ -43,8 +43,8 @@ RoceAdapter::RoceAdapter(Engine& engine, NodeIdentity identity, const Parts& par
 
 void RoceAdapter::handle(const Event& event) {
     switch (event.kind()) {
-        case EventKind::flow_control: link_.on_pause(event.pause); break;
-        case EventKind::arrival: on_arrival(PacketPtr(event.packet)); break;
+        case EventKind::flow_control: link_.on_pause(event.pause()); break;
+        case EventKind::arrival: on_arrival(PacketPtr(event.packet())); break;
         case EventKind::transmit_end: link_.on_transmit_end(); break;
         case EventKind::link_timer: link_.on_pause_timer(); break;
         case EventKind::forward: break;  // only switches hold packets back

@@ -1,6 +1,9 @@
 // The event loop, over the whole fabric or region by region.
 #include "dataplane/engine/engine.h"
 
+#include <optional>
+#include <utility>
+
 #include "dataplane/engine/node.h"
 #include "dataplane/engine/prefetch.h"
 
@@ -10,8 +13,8 @@ namespace {
 // An inbox is read whole each time that its region runs, so it takes only what comes within so many windows.
 constexpr int kNearWindows = 8;
 
-// With fewer regions at work, all that they need stays in the cache.
-constexpr size_t kManyRegions = 96;
+// With fewer in a window, all that they need stays in the cache.
+constexpr size_t kManyEvents = 1500;
 
 constexpr size_t kStages = Node::kWarmUpStages + 1;
 
@@ -22,13 +25,9 @@ Time later_by(Time time, Time more) {
 void warm_up(const Region& region, size_t stage) {
     if (stage == 0) {
         prefetch(region.inbox.data(), region.inbox.size() * sizeof(Event));
-        return prefetch(region.node, sizeof(void*));
+        return prefetch(region.node);
     }
-    region.node->warm_up(static_cast<int>(stage) - 1);
-    if (stage != kStages - 1) return;
-    for (const Event& event : region.inbox) {
-        if (event.kind() == EventKind::arrival) prefetch(event.packet, kForwardedBytes);
-    }
+    region.node->warm_up(static_cast<int>(stage) - 1, region.inbox);
 }
 
 }  // namespace
@@ -87,7 +86,7 @@ void Engine::divide(const Division& division) {
         Place& place = nodes_[node];
         if (place.node == nullptr) continue;
         place.region = &shifts_[shift_of_[node]].region(index_of[division.region_of[node]].value_or(0));
-        if (place.region->node == nullptr) place.region->node = place.node;
+        place.region->is_one_node = std::exchange(place.region->node, place.node) == nullptr;
     }
     for (Event event; events_.pop_until(kNever - Time(1), event);) schedule_upkeep(event);
 }
@@ -124,10 +123,11 @@ size_t Engine::run_regions(Time limit, size_t budget) {
 [[gnu::always_inline]] inline size_t Engine::run_region(Region& region) {
     running_region_ = &region;
     region.first = window_events_.open(region.inbox, window_end_);
+    Node* const only = region.is_one_node ? region.node : nullptr;
     size_t count = 0;
     for (Event event; window_events_.pop(event); ++count) {
         now_ = event.time;
-        nodes_[raw(event.node())].node->handle(event);
+        (only != nullptr ? only : nodes_[raw(event.node())].node)->handle(event);
     }
     return count;
 }
@@ -138,14 +138,16 @@ size_t Engine::run_shift(Shift& shift, Time end) {
     const std::vector<Region*>& ready =
         shift.take_ready(end, later_by(end, window_ * kNearWindows),
                          [this](NodeId node) -> Region& { return *nodes_[raw(node)].region; });
-    const bool warms_up = ready.size() >= kManyRegions;
+    const bool warms_up = shift.ready_events() >= kManyEvents;
     size_t count = 0;
-    for (size_t at = 0; at < ready.size(); ++at) {
-        for (size_t stage = 0; warms_up && stage < kStages; ++stage) {
-            if (const size_t ahead = at + kStages - stage; ahead < ready.size()) warm_up(*ready[ahead], stage);
+    const size_t lag = warms_up ? kStages : 0;
+    for (size_t step = 0; step < ready.size() + lag; ++step) {
+        for (size_t stage = 0; stage < lag; ++stage) {
+            if (step >= stage && step - stage < ready.size()) warm_up(*ready[step - stage], stage);
         }
-        count += run_region(*ready[at]);
-        shift.leave(*ready[at]);
+        if (step < lag) continue;
+        count += run_region(*ready[step - lag]);
+        shift.leave(*ready[step - lag]);
     }
     running_region_ = nullptr;
     return count;

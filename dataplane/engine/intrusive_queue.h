@@ -1,4 +1,4 @@
-// A FIFO that links its items through their own `next` member, so that an empty one is a single pointer.
+// A FIFO that links its items through their own `next` member.
 #pragma once
 
 #include <utility>
@@ -8,20 +8,16 @@ namespace fabemu {
 template <class Item>
 class IntrusiveQueue {
 public:
-    [[nodiscard]] bool empty() const { return last_ == nullptr; }
-    [[nodiscard]] Item& front() const { return *last_->next; }
+    [[nodiscard]] bool empty() const { return first_ == nullptr; }
+    [[nodiscard]] Item& front() const { return *first_; }
 
     void push(Item& item) {
-        item.next = empty() ? &item : std::exchange(last_->next, &item);
+        item.next = nullptr;
+        (empty() ? first_ : last_->next) = &item;
         last_ = &item;
     }
 
-    Item& pop() {
-        Item& first = front();
-        last_->next = first.next;
-        if (&first == last_) last_ = nullptr;
-        return first;
-    }
+    Item& pop() { return *std::exchange(first_, first_->next); }
 
     void remove(const Item& unwanted) {
         IntrusiveQueue kept;
@@ -34,13 +30,12 @@ public:
 
     template <class Visitor>
     void for_each(Visitor visit) const {
-        if (empty()) return;
-        for (const Item* item = last_->next; item != last_; item = item->next) visit(*item);
-        visit(*last_);
+        for (const Item* item = first_; item != nullptr; item = item->next) visit(*item);
     }
 
 private:
-    Item* last_ = nullptr;  // the items form a ring, so this one points at the first
+    Item* first_ = nullptr;
+    Item* last_ = nullptr;  // stale while it is empty
 };
 
 }  // namespace fabemu

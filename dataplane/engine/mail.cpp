@@ -21,7 +21,7 @@ void Mail::post(ShardIndex to, uint8_t shift, Event event) {
     Mirror mirror = Mirror::into(parcels_[to]);
     mirror(event);
     if (event.kind() != EventKind::arrival) return;
-    const PacketPtr packet(event.packet);
+    const PacketPtr packet(event.packet());
     mirror_packet(mirror, *packet, nullptr);
     ++posted_.packets;
 }
@@ -40,8 +40,8 @@ Standing Mail::trade(Standing own, Exchange& exchange, Engine& engine) {
             Event event;
             mirror(event);
             if (event.kind() == EventKind::arrival) {
-                event.packet = engine.packets().allocate().release();
-                mirror_packet(mirror, *event.packet, &engine.buffers());
+                event.carry(engine.packets().allocate());
+                mirror_packet(mirror, *event.packet(), &engine.buffers());
             }
             engine.schedule_upkeep(event);  // its sender has counted it as work
         }

@@ -227,6 +227,7 @@ ManagementAgent::Status ManagementAgent::sl_to_vl(const Request& request) {
                 settings.sl_to_vl = lanes;
                 settings.sl_to_vl_by_input.clear();
             } else {
+                settings.sl_to_vl_by_input.resize(std::max<size_t>(settings.sl_to_vl_by_input.size(), input + 1U));
                 settings.sl_to_vl_by_input[input] = lanes;
             }
         }

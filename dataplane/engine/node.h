@@ -74,10 +74,17 @@ public:
     /// A port's link has gone down or come up.
     virtual void on_link_change(PortNumber number) = 0;
 
-    /// Its region is about to run, so it may prefetch what it is likely to need. Each stage follows the pointers in
-    /// what the one before has fetched.
-    static constexpr int kWarmUpStages = 3;
-    virtual void warm_up(int /*stage*/) {}
+    /// It is about to get these events, among others, so it may prefetch what it is likely to need. Each stage follows
+    /// the pointers in what the one before has fetched.
+    static constexpr int kWarmUpStages = 5;
+    virtual void warm_up(int /*stage*/, std::span<const Event> /*coming*/) {}
+
+protected:
+    static void for_each_arrival(std::span<const Event> events, const auto& visit) {
+        for (const Event& event : events) {
+            if (event.kind() == EventKind::arrival) visit(*event.packet());
+        }
+    }
 
 private:
     Engine& engine_;

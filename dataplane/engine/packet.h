@@ -37,10 +37,10 @@ struct PacketFields {
     PortNumber egress = 0;  ///< once a switch has chosen it
     bool corrupted = false;
     uint32_t share = 0;  ///< not 0 if a switch has made copies of it, which hold its room in the buffer together
-    wire::Headers headers;
     // A packet from a port stays in the buffer that it came in.
     uint16_t payload_at = 0;
     uint16_t kept_size = 0;  ///< not 0 if the buffer starts with an Ethernet frame that can be sent on
+    wire::Headers headers;
     Cell cell;
 };
 
@@ -77,7 +77,7 @@ struct alignas(64) Packet : PacketFields {
     [[nodiscard]] bool is_data() const { return !is_management() && !headers.info().is_acknowledgement(); }
 };
 
-/// How much of a packet a switch reads.
+/// How much of a packet an Ethernet switch reads. An InfiniBand switch reads the first line.
 constexpr size_t kForwardedBytes = offsetof(PacketFields, headers.deth);
 
 struct PacketRelease {

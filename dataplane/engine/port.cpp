@@ -23,18 +23,19 @@ void Port::attach(Port& peer, const LinkSpec& link) {
     flight_ = link.delay + peer.node_.latency();
 }
 
-void Port::warm_up() const {
-    prefetch_between(this, &counters_.marked);
-    prefetch_between(&lanes_[0], &lanes_[1]);
-    prefetch_between(&settings_, &settings_.pkeys);
+void Port::warm_up(VlMask lanes) const {
+    prefetch(this);
+    prefetch(&link_);
+    prefetch(&counters_);
+    prefetch(&settings_);
+    for_each_lane(lanes, [this](Vl lane) { prefetch(&lanes_[lane]); });
 }
 
 void Port::mirror(Mirror& mirror) {
     PortCounters& counts = counters_;
     mirror(counts.xmit_bytes, counts.xmit_packets, counts.rcv_bytes, counts.rcv_packets, counts.xmit_data_packets,
            counts.xmit_flow_control, counts.marked, counts.xmit_multicast, counts.rcv_multicast, counts.drops);
-    mirror(held_back_, ever_held_back_, lanes_used_, waiting_since_, earlier_ticks_, waited_, held_back_changed_,
-           held_back_for_);
+    mirror(held_back_, ever_held_back_, lanes_used_, waiting_since_, earlier_ticks_, waited_, held_back_changed_);
     for_each_lane(lanes_used(), [&](Vl lane) { mirror(lanes_[lane]); });
     PortSettings& set = settings_;
     mirror(set.state, set.operational_vls, set.lmc, set.mtu, set.lid, set.sm_lid, set.sl_to_vl, set.pkeys,
@@ -47,7 +48,7 @@ void Port::bring_link_up() {
         const Port& far = *end->peer_;
         if (end->deaf_until_ == kNever) end->deaf_until_ = far.node_.ask([&] { return far.free_at_; }) + far.flight_;
         end->settings_.state = PortState::init;
-        end->came_up_ = node_.now();
+        end->came_up_ = engine_.now();
     }
     for (Port* end : {this, peer_}) end->on_link_up();
     for (Port* end : {this, peer_}) end->node_.on_link_change(end->number_);
@@ -62,7 +63,7 @@ void Port::mark_down() {
     settings_.state = PortState::down;
     deaf_until_ = kNever;
     ++counters_.link_downed;
-    first_went_down_ = std::min(first_went_down_, node_.now());
+    first_went_down_ = std::min(first_went_down_, engine_.now());
     node_.note({Mishap::link_went_down, {}, number_});
     note_held_back(0, false);
     on_link_down();
@@ -70,7 +71,7 @@ void Port::mark_down() {
 
 void Port::bring_end_up() {
     deaf_until_ = last_arrival_;
-    came_up_ = node_.now();
+    came_up_ = engine_.now();
     settings_.state = PortState::init;
     on_link_up();
     node_.on_link_change(number_);
@@ -83,7 +84,7 @@ void Port::take_end_down() {
 
 // The real cable has taken the time already. A burst comes a picosecond apart, which keeps its order.
 Event Port::next_arrival(EventKind kind) {
-    last_arrival_ = std::max(last_arrival_, node_.now() + node_.latency()) + Time(1);
+    last_arrival_ = std::max(last_arrival_, engine_.now() + node_.latency()) + Time(1);
     return {last_arrival_, node_.id(), kind, number_};
 }
 
@@ -93,6 +94,7 @@ Event Port::next_arrival(EventKind kind) {
     counters_.xmit_data_packets += packet.is_data() ? 1 : 0;
     if (packet.is_multicast()) [[unlikely]]
         ++counters_.xmit_multicast;
+    if (is_plain_) return false;
     std::optional<Drop> lost;
     for (Impairment* impairment : impairments_) {
         if (!lost) lost = impairment->strikes(packet);
@@ -103,11 +105,11 @@ Event Port::next_arrival(EventKind kind) {
 }
 
 bool Port::arrive(PacketPtr packet) {
-    if (!peer_->has_outlet() && peer_->loses(*packet, node_.now())) return false;
+    if (!peer_->has_outlet() && peer_->loses(*packet, engine_.now())) return false;
     Event arrival = next_arrival(EventKind::arrival);
     packet->tail_arrival = arrival.time;
-    arrival.packet = packet.release();
-    node_.engine().schedule(arrival);
+    arrival.carry(std::move(packet));
+    engine_.schedule(arrival);
     return true;
 }
 
@@ -119,42 +121,41 @@ bool Port::admits_link_packet(auto show_to) {
 }
 
 bool Port::arrive(const wire::FlowControl& packet) {
-    if (!admits_link_packet([&](Tap& tap) { tap.on_flow_control(*peer_, node_.now(), packet); })) return false;
+    if (!admits_link_packet([&](Tap& tap) { tap.on_flow_control(*peer_, engine_.now(), packet); })) return false;
     Event arrival = next_arrival(EventKind::flow_control);
-    arrival.credits = packet;
-    node_.engine().schedule(arrival);
+    arrival.carry(packet);
+    engine_.schedule(arrival);
     return true;
 }
 
 bool Port::arrive(const wire::Pause& frame) {
-    if (!admits_link_packet([&](Tap& tap) { tap.on_pause(*peer_, node_.now(), frame); })) return false;
+    if (!admits_link_packet([&](Tap& tap) { tap.on_pause(*peer_, engine_.now(), frame); })) return false;
     Event arrival = next_arrival(EventKind::flow_control);
-    arrival.pause = frame;
-    node_.engine().schedule_upkeep(arrival);
+    arrival.carry(frame);
+    engine_.schedule_upkeep(arrival);
     return true;
 }
 
 void Port::set_speed(const LinkSpeed& speed) {
     earlier_ticks_ = xmit_wait();
     waited_ = {};
-    if (waiting_since_ != kNever) waiting_since_ = node_.now();
+    if (waiting_since_ != kNever) waiting_since_ = engine_.now();
     link_.speed = speed;
 }
 
 uint64_t Port::xmit_wait() const {
-    const Time waited = waited_ + (waiting_since_ == kNever ? Time::zero() : node_.now() - waiting_since_);
+    const Time waited = waited_ + (waiting_since_ == kNever ? Time::zero() : engine_.now() - waiting_since_);
     return earlier_ticks_ + waited / link_.speed.rate.time_for(link_.speed.width->lanes);
 }
 
 Time Port::held_back(Vl lane) const {
-    const Time before = lane < held_back_for_.size() ? held_back_for_[lane] : Time::zero();
-    return before + ((held_back_ & mask_of(lane)) != 0 ? node_.now() - held_back_changed_ : Time::zero());
+    return lanes_[lane].held_back +
+           ((held_back_ & mask_of(lane)) != 0 ? engine_.now() - held_back_changed_ : Time::zero());
 }
 
 void Port::change_held_back(VlMask lanes, bool idle) {
-    const Time now = node_.now();
-    if (held_back_for_.empty()) held_back_for_.resize(vl_cap_);
-    for_each_lane(held_back_, [&](Vl lane) { held_back_for_[lane] += now - held_back_changed_; });
+    const Time now = engine_.now();
+    for_each_lane(held_back_, [&](Vl lane) { lanes_[lane].held_back += now - held_back_changed_; });
     held_back_changed_ = now;
     held_back_ = lanes;
     ever_held_back_ |= lanes;
@@ -172,31 +173,32 @@ void Port::count_drop(const Packet& packet, Drop reason, uint32_t own) {
 void Port::discard(PacketPtr packet, Drop reason) {
     count_drop(*packet, reason);
     sending_ = true;
-    schedule(node_.now() + time_to_send(packet->frame_size), EventKind::transmit_end);
+    schedule(engine_.now() + time_to_send(packet->frame_size), EventKind::transmit_end);
 }
 
 bool Port::transmit(PacketPtr packet) {
-    const Time start = std::max(node_.now(), free_at_);
+    const Time start = std::max(engine_.now(), free_at_);
     free_at_ = start + time_to_send(packet->frame_size);
     if (loses(*packet, start)) return false;
-    if (outlet_ != nullptr) [[unlikely]] {
+    if (!is_plain_ && outlet_ != nullptr) [[unlikely]] {
         outlet_->send(std::move(packet));
         free_at_ += outlet_->backpressure();
         return true;
     }
     packet->tail_arrival = free_at_ + flight_;
+    if (!peer_is_switch_) prefetch(packet.get(), sizeof(Packet));
     // A switch's management processor needs the whole packet, so SMPs are stored and forwarded.
     const bool cuts_through = peer_is_switch_ && !packet->is_management();
     // The head of the next packet arrives with such a tail, so a bit above the port's number keeps the two in order.
     Event arrival((cuts_through ? start : free_at_) + flight_, peer_node_, EventKind::arrival,
                   peer_number_ | (cuts_through ? 1U << 8 : 0));
-    arrival.packet = packet.release();
-    node_.engine().schedule(arrival);
+    arrival.carry(std::move(packet));
+    engine_.schedule(arrival);
     return true;
 }
 
-Time Port::occupy_for_link_packet(uint32_t size) {
-    const Time start = std::max(node_.now(), free_at_);
+inline Time Port::occupy_for_link_packet(uint32_t size) {
+    const Time start = std::max(engine_.now(), free_at_);
     free_at_ = start + time_to_send(size);
     ++counters_.xmit_flow_control;
     return start;
@@ -211,16 +213,18 @@ bool Port::loses_link_packet() {
 
 bool Port::transmit(const wire::FlowControl& packet) {
     const Time start = occupy_for_link_packet(wire::kFlowControlSize);
-    for (Tap* tap : taps_) tap->on_flow_control(*this, start, packet);
-    if (loses_link_packet()) return false;
-    if (outlet_ != nullptr) [[unlikely]] {
-        outlet_->send(packet);
-        return true;
+    if (!is_plain_) [[unlikely]] {
+        for (Tap* tap : taps_) tap->on_flow_control(*this, start, packet);
+        if (loses_link_packet()) return false;
+        if (outlet_ != nullptr) {
+            outlet_->send(packet);
+            return true;
+        }
     }
     // It takes the same pipeline as data, because its FCTBS must not overtake the blocks that it counts.
     Event arrival(free_at_ + flight_, peer_node_, EventKind::flow_control, peer_number_);
-    arrival.credits = packet;
-    node_.engine().schedule(arrival);
+    arrival.carry(packet);
+    engine_.schedule(arrival);
     return true;
 }
 
@@ -233,8 +237,8 @@ bool Port::transmit(const wire::Pause& frame) {
         return true;
     }
     Event arrival(free_at_ + flight_, peer_node_, EventKind::flow_control, peer_number_);
-    arrival.pause = frame;
-    node_.engine().schedule_upkeep(arrival);
+    arrival.carry(frame);
+    engine_.schedule_upkeep(arrival);
     return true;
 }
 

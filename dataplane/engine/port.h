@@ -70,11 +70,11 @@ concept LaneSource = requires(T source, Vl lane) {
     { source.take(lane) } -> std::same_as<PacketPtr>;
 };
 
-class Port {
+class alignas(64) Port {
 public:
     /// `gap` is what each packet takes on the wire beyond its own bytes.
     Port(Node& node, PortNumber number, uint8_t vl_cap, uint8_t gap)
-        : node_(node), number_(number), vl_cap_(vl_cap), gap_(gap) {}
+        : engine_(node.engine()), number_(number), vl_cap_(vl_cap), gap_(gap), node_(node), own_node_(node.id()) {}
     Port(const Port&) = delete;
     Port& operator=(const Port&) = delete;
     virtual ~Port() = default;
@@ -86,7 +86,10 @@ public:
     void take_link_down();
 
     // With an outlet, the cable is outside the model. Each end then goes up and down alone, and is handed what arrives.
-    void set_outlet(Outlet* outlet) { outlet_ = outlet; }
+    void set_outlet(Outlet* outlet) {
+        outlet_ = outlet;
+        note_additions();
+    }
     [[nodiscard]] bool has_outlet() const { return outlet_ != nullptr; }
     void bring_end_up();
     void take_end_down();
@@ -138,8 +141,8 @@ public:
     /// Drops a packet that the port refuses, in the time that sending it would take. That paces a sender without end.
     void discard(PacketPtr packet, Drop reason);
 
-    /// Prefetches what each packet needs.
-    virtual void warm_up() const;
+    /// Prefetches what each packet of these lanes needs.
+    virtual void warm_up(VlMask lanes) const;
 
     /// `own` is as in an Incident.
     void count_drop(const Packet& packet, Drop reason, uint32_t own = 0);
@@ -154,13 +157,26 @@ public:
         show_waiting(packet, lane, bytes_ahead);
     }
     void show_waiting(const Packet& packet, Vl lane, uint64_t bytes_ahead) const {
+        if (is_plain_) return;
         for (Tap* tap : taps_) tap->on_waiting(*this, packet, lane, bytes_ahead);
     }
 
-    void add_tap(Tap& tap) { taps_.push_back(&tap); }
-    void remove_tap(Tap& tap) { std::erase(taps_, &tap); }
-    void add_impairment(Impairment& impairment) { impairments_.push_back(&impairment); }
-    void remove_impairment(Impairment& impairment) { std::erase(impairments_, &impairment); }
+    void add_tap(Tap& tap) {
+        taps_.push_back(&tap);
+        note_additions();
+    }
+    void remove_tap(Tap& tap) {
+        std::erase(taps_, &tap);
+        note_additions();
+    }
+    void add_impairment(Impairment& impairment) {
+        impairments_.push_back(&impairment);
+        note_additions();
+    }
+    void remove_impairment(Impairment& impairment) {
+        std::erase(impairments_, &impairment);
+        note_additions();
+    }
 
     // For those who look at the fabric from outside. A lane is a VL or a priority.
 
@@ -211,7 +227,7 @@ protected:
     [[nodiscard]] Time wire_free_at() const { return free_at_; }
 
     /// False for what was sent before the link last went down.
-    [[nodiscard]] bool hears() const { return node_.now() > deaf_until_; }
+    [[nodiscard]] bool hears() const { return engine_.now() > deaf_until_; }
 
     /// Counts an arrival. False, with the drop counted, if it was cut off.
     bool note_arrival(Packet& packet) {
@@ -233,12 +249,15 @@ protected:
         if (lanes != held_back_ || idle != (waiting_since_ != kNever)) change_held_back(lanes, idle);
     }
 
-    void schedule(Time time, EventKind kind) { node_.engine().schedule({time, node_.id(), kind, number_}); }
+    [[gnu::always_inline]] void schedule(Time time, EventKind kind) {
+        engine_.schedule({time, own_node_, kind, number_});
+    }
 
 private:
     struct LaneCounters {
         uint64_t sent = 0;
         uint64_t peak = 0;
+        Time held_back{};  // up to the last change
     };
 
     /// Starts the link layer afresh, for the state that the port now has.
@@ -247,6 +266,7 @@ private:
 
     void attach(Port& peer, const LinkSpec& link);
     void change_held_back(VlMask lanes, bool idle);
+    void note_additions() { is_plain_ = outlet_ == nullptr && impairments_.empty() && taps_.empty(); }
     Time occupy_for_link_packet(uint32_t size);
     bool loses_link_packet();
     bool admits_link_packet(auto show_to);
@@ -254,37 +274,40 @@ private:
     void mark_down();
     Event next_arrival(EventKind kind);
 
-    Node& node_;
+    // What each packet needs is in the first two cache lines, and at the start of the three large members.
+    Engine& engine_;
     PortNumber number_;
     uint8_t vl_cap_;
     uint8_t gap_;
     PortNumber peer_number_ = 0;
     bool peer_is_switch_ = false;
     bool sending_ = false;
+    bool is_plain_ = true;  // without an outlet, an impairment or a tap
     VlMask held_back_ = 0;
-    VlMask ever_held_back_ = 0;
     VlMask lanes_used_ = 0;
     NodeId peer_node_{};
     Time flight_{};  // the cable's delay and the far node's latency
     Time free_at_{};
     Time deaf_until_{-1};
     Time waiting_since_ = kNever;
-    Outlet* outlet_ = nullptr;
-    std::vector<Impairment*> impairments_;
-    std::vector<Tap*> taps_;
-    LinkSpec link_;
-    PortCounters counters_;
-    std::array<LaneCounters, kDataVls> lanes_{};
-    PortSettings settings_;
-    Port* peer_ = nullptr;
-    LinkSpeed full_speed_ = link_.speed;
-    uint64_t earlier_ticks_ = 0;  // of waiting, at speeds that the port has had before
+    Node& node_;
+    NodeId own_node_;
+    VlMask ever_held_back_ = 0;
     Time waited_{};
+    Time held_back_changed_{};
+    Port* peer_ = nullptr;
+    LinkSpec link_;
+    Outlet* outlet_ = nullptr;
+    uint64_t earlier_ticks_ = 0;  // of waiting, at speeds that the port has had before
     Time came_up_{};
+    alignas(64) PortCounters counters_;
+    LinkSpeed full_speed_ = link_.speed;
+    alignas(64) std::array<LaneCounters, kDataVls> lanes_{};
     Time first_went_down_ = kNever;
     Time last_arrival_{};  // through the outlet
-    Time held_back_changed_{};
-    std::vector<Time> held_back_for_;  // by lane, up to the last change
+    alignas(64) PortSettings settings_;
+    std::vector<Impairment*> impairments_;
+    std::vector<Tap*> taps_;
 };
 
 }  // namespace fabemu

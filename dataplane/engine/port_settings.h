@@ -2,8 +2,9 @@
 #pragma once
 
 #include <array>
-#include <map>
+#include <optional>
 #include <string_view>
+#include <vector>
 
 #include "dataplane/engine/pkey_table.h"
 #include "dataplane/engine/units.h"
@@ -92,12 +93,13 @@ struct PortSettings {
     Lid lid = Lid::none;
     Lid sm_lid = Lid::none;
     SlToVl sl_to_vl{};
+
+    /// A switch has a table for each pair of ports. Empty unless some were set one by one.
+    std::vector<std::optional<SlToVl>> sl_to_vl_by_input;
+
     VlArbitration arbitration;
     PkeyTable pkeys;
     uint64_t gid_prefix = kLinkLocalPrefix;
-
-    /// A switch has a table for each pair of ports. Only those that were set one by one take room.
-    std::map<PortNumber, SlToVl> sl_to_vl_by_input;
 
     Sl sm_sl = 0;
     uint8_t subnet_timeout = 0;
@@ -119,9 +121,9 @@ struct PortSettings {
     }
 
     [[nodiscard]] const SlToVl& lanes_from(PortNumber input) const {
-        if (sl_to_vl_by_input.empty()) return sl_to_vl;
-        const auto own = sl_to_vl_by_input.find(input);
-        return own == sl_to_vl_by_input.end() ? sl_to_vl : own->second;
+        if (input >= sl_to_vl_by_input.size()) return sl_to_vl;
+        const std::optional<SlToVl>& own = sl_to_vl_by_input[input];
+        return own ? *own : sl_to_vl;
     }
 };
 

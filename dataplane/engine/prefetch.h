@@ -6,11 +6,17 @@
 
 namespace fabemu {
 
-inline void prefetch(const void* start, size_t bytes) {
+/// For what lies within one cache line.
+[[gnu::always_inline]] inline void prefetch(const void* start) {
+    __builtin_prefetch(start, 0, 2);
+    asm volatile("");  // GCC drops a loop or a call that does nothing but prefetch
+}
+
+[[gnu::always_inline]] inline void prefetch(const void* start, size_t bytes) {
     constexpr size_t kLine = 64;
     const size_t before = reinterpret_cast<uintptr_t>(start) % kLine;
     const char* const first = static_cast<const char*>(start) - before;
-    for (size_t at = 0; at < before + bytes; at += kLine) __builtin_prefetch(first + at, 0, 2);
+    for (size_t at = 0; at < before + bytes; at += kLine) prefetch(first + at);
 }
 
 inline void prefetch_between(const void* start, const void* end) {

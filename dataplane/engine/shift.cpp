@@ -18,12 +18,14 @@ void Shift::make_regions(size_t count) {
 
 const std::vector<Region*>& Shift::find_ready(Time end) {
     ready_.clear();
+    ready_events_ = 0;
     first_ = kNever;
     for (size_t word = 0; word < waiting_.size(); ++word) {
         for (uint64_t bits = waiting_[word]; bits != 0; bits &= bits - 1) {
             Region& region = regions_[word * 64 + std::countr_zero(bits)];
             if (region.first <= end) {
                 ready_.push_back(&region);
+                ready_events_ += region.inbox.size();
             } else {
                 first_ = std::min(first_, region.first);
             }

@@ -15,8 +15,9 @@ struct alignas(64) Region {
     std::vector<Event> inbox;
     Time first = kNever;  ///< in the inbox
     Shift* shift = nullptr;
-    Node* node = nullptr;  ///< its first
+    Node* node = nullptr;  ///< one of them
     uint32_t index = 0;    ///< in the shift
+    bool is_one_node = true;
 };
 
 class Shift {
@@ -41,6 +42,9 @@ public:
         return find_ready(end);
     }
 
+    /// In their inboxes.
+    [[nodiscard]] size_t ready_events() const { return ready_events_; }
+
     void leave(const Region& region) {
         first_ = std::min(first_, region.first);
         if (region.inbox.empty()) waiting_[region.index / 64] &= ~(uint64_t{1} << region.index % 64);
@@ -49,7 +53,7 @@ public:
 private:
     [[gnu::always_inline]] void deliver(Region& region, const Event& event) {
         if (region.inbox.empty()) waiting_[region.index / 64] |= uint64_t{1} << region.index % 64;
-        region.inbox.push_back(event);
+        event.store_in(region.inbox.emplace_back());
         region.first = std::min(region.first, event.time);
         first_ = std::min(first_, event.time);
     }
@@ -62,6 +66,7 @@ private:
     std::vector<uint64_t> waiting_;  // a bit for each region with something in its inbox
     std::vector<Region> regions_;
     std::vector<Region*> ready_;
+    size_t ready_events_ = 0;
     WheelScheduler distant_;
 };
 

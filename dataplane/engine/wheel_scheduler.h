@@ -21,7 +21,7 @@ public:
         if (slot - current_ - 1 >= kSlots - 1) return push_outside_wheel(event);
         Chunk* chunk = slots_[slot % kSlots];
         if (chunk == nullptr || chunk->size == kChunkSize) chunk = add_chunk(slot % kSlots);
-        chunk->events[chunk->size++] = event;
+        event.store_in(chunk->events[chunk->size++]);
         if (due_count_ == 0) turn();
     }
 

@@ -32,12 +32,14 @@ Time WindowScheduler::open(std::vector<Event>& waiting, Time end) {
     Event* due = first;
     Event* kept = waiting.data();
     Time next = kNever;
-    for (const Event event : waiting) {  // without a branch, which could not be predicted
-        const bool is_due = event.time <= end;
-        *due = *kept = event;
+    for (const Event& event : waiting) {  // without a branch, which could not be predicted
+        const Time time = event.time;
+        const bool is_due = time <= end;
+        *due = event;
+        *kept = event;
         due += is_due ? 1 : 0;
         kept += is_due ? 0 : 1;
-        next = std::min(next, is_due ? kNever : event.time);
+        next = std::min(next, is_due ? kNever : time);
     }
     waiting.resize(kept - waiting.data());
 
@@ -62,7 +64,7 @@ void WindowScheduler::sort_by_time(size_t count) {
         most = std::max(most, event.time);
     }
     const auto range = static_cast<uint64_t>(std::max(most - least, Time::zero()).count());
-    const auto shift = std::bit_width(range / (4 * count + 1));
+    const auto shift = std::bit_width(range / (2 * count + 1));
     const auto bucket_of = [&](const Event& event) {
         return static_cast<uint64_t>((event.time - least).count()) >> shift;
     };

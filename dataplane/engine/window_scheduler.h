@@ -20,15 +20,15 @@ public:
     [[gnu::always_inline]] void push(const Event& event) {
         if (added_end_ == &added_.back() || (added_end_ != next_added_ && event.before(added_end_[-1])))
             return push_out_of_turn(event);
-        *added_end_++ = event;
+        event.store_in(*added_end_++);
     }
 
     [[gnu::always_inline]] bool pop(Event& event) {
         if (next_added_ != added_end_ && next_added_->before(*next_known_)) {
-            event = *next_added_++;
+            next_added_++->store_in(event);
             return true;
         }
-        event = *next_known_++;
+        next_known_++->store_in(event);
         return event.time != kNever;
     }
 

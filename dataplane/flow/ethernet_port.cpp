@@ -3,6 +3,8 @@
 
 #include <utility>
 
+#include "dataplane/engine/prefetch.h"
+
 namespace fabemu {
 
 void EthernetPort::on_link_up() {
@@ -14,6 +16,19 @@ void EthernetPort::on_link_down() {
     for_each_lane(paused_, [&](Vl priority) { end_pause(priority); });
     for_each_lane(pausing_, [&](Vl priority) { resume_peer(priority); });
     pause_due_ = 0;
+}
+
+void EthernetPort::warm_up(VlMask lanes) const {
+    Port::warm_up(lanes);
+    prefetch(&paused_);
+    for_each_lane(lanes & ~1U, [this](Vl priority) { prefetch(&accounts_[priority]); });
+}
+
+void EthernetPort::send_data(Vl priority, PacketPtr packet) {
+    scheduler_.charge(priorities_, priority, wire_size(packet->frame_size));
+    count_sent(*packet, priority);
+    transmit(std::move(packet));
+    occupy_wire();
 }
 
 bool EthernetPort::admit(Packet& packet) {

@@ -35,11 +35,15 @@ public:
         note_held_back(lanes.waiting() & paused_, ready == 0 && lanes.waiting() != 0);
         if (ready == 0) return;
         const Vl priority = scheduler_.choose(priorities_, ready);
-        PacketPtr packet = lanes.take(priority);
-        scheduler_.charge(priorities_, priority, wire_size(packet->frame_size));
-        count_sent(*packet, priority);
-        transmit(std::move(packet));
-        occupy_wire();
+        send_data(priority, lanes.take(priority));
+    }
+
+    /// For a packet that nothing else waits with. Sends it as `serve` would, if it can go now; otherwise leaves it.
+    bool send_at_once(Vl priority, PacketPtr& packet) {
+        if (sending() || pause_due_ != 0 || (paused_ & mask_of(priority)) != 0) return false;
+        note_held_back(0, false);
+        send_data(scheduler_.choose(priorities_, mask_of(priority)), std::move(packet));
+        return true;
     }
 
     /// As `serve`, without data.
@@ -70,6 +74,7 @@ public:
 
     void count_watchdog() { ++watchdog_fired_; }
 
+    void warm_up(VlMask lanes) const override;
     void mirror(Mirror& mirror) override;
     [[nodiscard]] std::vector<NamedCounter> named_counters() const override;
     [[nodiscard]] bool stays_blocked(Vl lane, const Packet& head) const override;
@@ -89,13 +94,14 @@ private:
     void on_link_up() override;
     void on_link_down() override;
     void send_pause();
+    void send_data(Vl priority, PacketPtr packet);
     void end_pause(Vl priority);
     void set_timer(Time time);
     [[nodiscard]] Time time_of(uint16_t quanta) const {
         return link().speed.rate.time_for(wire::kQuantumBytes) * quanta;
     }
 
-    const Priorities& priorities_;
+    alignas(64) const Priorities& priorities_;
     VlMask paused_ = 0;
     VlMask pausing_ = 0;
     VlMask pause_due_ = 0;

@@ -22,9 +22,11 @@ IbPort::IbPort(Node& node, PortNumber number, const LaneBuffers& buffers)
     : Port(node, number, wire::port_info::vls_from_code(wire::port_info::vls_code(buffers.vls)), 0),
       buffer_blocks_(static_cast<uint32_t>(buffers.each.count / wire::kBlockSize)) {}
 
-void IbPort::warm_up() const {
-    Port::warm_up();
-    prefetch_between(&management_count_, &credits_[1]);
+void IbPort::warm_up(VlMask lanes) const {
+    Port::warm_up(lanes);
+    prefetch_between(&settings().arbitration.high[0], &settings().pkeys);
+    prefetch(&management_count_);
+    for_each_lane(lanes & ~1U, [this](Vl vl) { prefetch(&credits_[vl]); });
 }
 
 void IbPort::mirror(Mirror& mirror) {
@@ -73,10 +75,6 @@ void IbPort::on_flow_control(const wire::FlowControl& packet) {
     if (packet.vl >= vl_cap() || !hears()) return;
     credits_[packet.vl].update(packet);
     note_credits(packet.vl);
-}
-
-void IbPort::note_credits(Vl vl) {
-    if (credits_[vl].has_news(buffer_blocks_) && is_up()) credits_due_ |= mask_of(vl);
 }
 
 void IbPort::send_credits(bool initial) {

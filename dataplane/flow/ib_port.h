@@ -62,7 +62,7 @@ public:
 
     void on_flow_control(const wire::FlowControl& packet);
     void on_credit_refresh();
-    void warm_up() const override;
+    void warm_up(VlMask lanes) const override;
     void mirror(Mirror& mirror) override;
 
     /// A real cable has lost something, of whichever lane.
@@ -94,21 +94,24 @@ private:
 
     void on_link_up() override;
     void on_link_down() override;
-    void note_credits(Vl vl);
+    void note_credits(Vl vl) {
+        if (credits_[vl].has_news(buffer_blocks_) && is_up()) credits_due_ |= mask_of(vl);
+    }
+
     void send_credits(bool initial);
     void send_next_management();
     void send_data(Vl vl, PacketPtr packet);
 
     void note_loss(Vl vl);
 
-    uint8_t management_count_ = 0;
+    alignas(64) uint8_t management_count_ = 0;
     VlMask credits_due_ = 0;
     VlMask out_of_step_ = 0;
     uint32_t credits_lost_in_a_row_ = 0;
     uint32_t buffer_blocks_;
     VlArbiter arbiter_;
-    IntrusiveQueue<Packet> management_;
     std::array<LaneCredits, kDataVls> credits_{};
+    IntrusiveQueue<Packet> management_;
 };
 
 }  // namespace fabemu

@@ -5,13 +5,14 @@
 #include <memory>
 #include <vector>
 
+#include "dataplane/engine/prefetch.h"
 #include "dataplane/wire/addressing.h"
 
 namespace fabemu {
 
 class EcmpTable {
 public:
-    using Group = uint32_t;
+    using Ports = std::span<const PortNumber>;
 
     /// The stations of one leaf are a subnet, which is all that the other routers know of them.
     struct Address {
@@ -34,26 +35,46 @@ public:
         own_routes_[port] = group_of({port});
     }
 
-    [[nodiscard]] const std::vector<PortNumber>& lookup(Station station) const {
-        if (raw(station) >= addresses_.size()) return groups_.front();
-        const Address& address = addresses_[raw(station)];
-        return groups_[address.subnet == own_subnet_ ? own_routes_[address.port] : routes_[address.subnet]];
+    [[nodiscard]] Ports lookup(Station station) const {
+        if (raw(station) >= addresses_.size()) return {};
+        const Group& group = group_for(station);
+        return {ports_.data() + group.start, group.size};
+    }
+
+    void warm_up(Station station) const {
+        if (raw(station) < addresses_.size()) prefetch(&group_for(station));
+        prefetch(ports_.data());
     }
 
 private:
+    /// A stretch of `ports_`.
+    struct Group {
+        uint32_t start : 24 = 0;
+        uint32_t size : 8 = 0;
+    };
+
+    [[nodiscard]] const Group& group_for(Station station) const {
+        const Address& address = addresses_[raw(station)];
+        return address.subnet == own_subnet_ ? own_routes_[address.port] : routes_[address.subnet];
+    }
+
+    // Neighbouring subnets mostly share their ways, so the search begins at the end.
     Group group_of(const std::vector<PortNumber>& ports) {
-        const auto found = std::find(groups_.rbegin(), groups_.rend(), ports);
-        if (found != groups_.rend()) return static_cast<Group>(groups_.rend() - found - 1);
-        groups_.push_back(ports);
-        return static_cast<Group>(groups_.size() - 1);
+        const auto found = std::search(ports_.rbegin(), ports_.rend(), ports.rbegin(), ports.rend());
+        size_t end = ports_.rend() - found;
+        if (found == ports_.rend()) {
+            ports_.insert(ports_.end(), ports.begin(), ports.end());
+            end = ports_.size();
+        }
+        return {static_cast<uint32_t>(end - ports.size()) & 0xFF'FFFF, static_cast<uint8_t>(ports.size())};
     }
 
     AddressPlan plan_;
     std::span<const Address> addresses_;
     uint32_t own_subnet_ = UINT32_MAX;
-    std::vector<Group> routes_;                       // by subnet
-    std::vector<Group> own_routes_;                   // by port
-    std::vector<std::vector<PortNumber>> groups_{1};  // the first has no ports
+    std::vector<Group> routes_;      // by subnet
+    std::vector<Group> own_routes_;  // by port
+    std::vector<PortNumber> ports_;
 };
 
 }  // namespace fabemu

@@ -42,9 +42,9 @@ void IbSwitch::enable_marking(const FecnMarking& settings, const Random& random)
 void IbSwitch::handle(const Event& event) {
     const auto number = static_cast<PortNumber>(event.index());
     switch (event.kind()) {
-        case EventKind::flow_control: port(number).on_flow_control(event.credits); break;
-        case EventKind::arrival: on_arrival(number, PacketPtr(event.packet)); break;
-        case EventKind::forward: return forward(PacketPtr(event.packet));
+        case EventKind::flow_control: port(number).on_flow_control(event.credits()); break;
+        case EventKind::arrival: on_arrival(number, PacketPtr(event.packet())); break;
+        case EventKind::forward: return forward(PacketPtr(event.packet()));
         case EventKind::link_timer: port(number).on_credit_refresh(); break;
         case EventKind::transmit_end:
             port(number).on_transmit_end();
@@ -55,7 +55,7 @@ void IbSwitch::handle(const Event& event) {
             if (event.index() == kTrap) send_trap();
             return;
     }
-    lately_used_[number] = true;
+    note_used(number);
     serve(number);
 }
 
@@ -69,14 +69,42 @@ void IbSwitch::on_link_change(PortNumber number) {
     traps_.note_change();
 }
 
-void IbSwitch::warm_up(int stage) {
-    if (stage == 0) prefetch(leaving_.data(), leaving_.size() * sizeof leaving_[0]);
-    for (PortNumber number = 1; number <= port_count(); ++number) {
-        if (!lately_used_[number]) continue;
-        if (stage == 0) port(number).warm_up();
-        queues_.warm_up(number, stage);
+void IbSwitch::warm_up(int stage, std::span<const Event> coming) {
+    if (stage == 0) {
+        warm_up_own();
+        return prefetch_between(&ports_, &table_.keeps_lane);
     }
-    if (stage == kWarmUpStages - 1) lately_used_.reset();
+    if (stage == 1) {
+        prefetch(leaving_.data(), leaving_.size() * sizeof leaving_[0]);
+        prefetch(ports_.data(), ports_.size() * sizeof ports_[0]);
+        return for_each_arrival(coming, [](const Packet& packet) { prefetch(&packet); });
+    }
+    if (stage == 3) {
+        for_each_arrival(coming, [this](const Packet& packet) {
+            if (const size_t lid = raw(packet.headers.lrh.dlid); lid < table_.ports.size())
+                prefetch(&table_.ports[lid]);
+        });
+    }
+    for_each_lately_used(stage, [&](PortNumber number) {
+        if (stage == 2) port(number).warm_up(lanes_used());
+        queues_.warm_up(number, stage - 2);
+    });
+}
+
+// The queues are by input, so the packets of one come together.
+void IbSwitch::list_sources(PortNumber output, Vl lane, std::vector<Source>& sources) const {
+    const auto before = static_cast<std::ptrdiff_t>(sources.size());
+    queues_.for_each(output, lane, [&](const Packet& packet) {
+        if (packet.ingress == 0) return;
+        auto known = sources.rbegin();
+        const auto end = sources.rend() - before;
+        while (known != end && known->input == packet.ingress && known->lane != packet.ingress_vl) ++known;
+        if (known != end && known->input == packet.ingress) {
+            ++known->packets;
+        } else {
+            sources.push_back({packet.ingress, packet.ingress_vl, 1});
+        }
+    });
 }
 
 void IbSwitch::send_trap() {
@@ -111,8 +139,8 @@ void IbSwitch::consider_marking(Packet& packet, PortNumber output, Vl vl) {
     out.count_mark();
 }
 
-void IbSwitch::serve(PortNumber number) {
-    port(number).serve(Lanes(*this, number));
+inline void IbSwitch::serve(PortNumber number) {
+    if (!port(number).sending()) port(number).serve(Lanes(*this, number));
 }
 
 void IbSwitch::on_arrival(PortNumber input, PacketPtr packet) {
@@ -229,6 +257,7 @@ void IbSwitch::replicate(PacketPtr packet) {
 
 inline void IbSwitch::enqueue(PortNumber output, Vl vl, PacketPtr packet) {
     const Occupancy held = Occupancy::of(*packet);
+    note_lane_used(vl);
     if (queues_.waiting(output) == 0 && port(output).send_at_once(vl, packet)) {
         leaving_[output] = held;
         return;

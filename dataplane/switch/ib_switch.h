@@ -1,7 +1,6 @@
 // An InfiniBand switch: input-buffered, cut-through, forwarding by LID.
 #pragma once
 
-#include <bitset>
 #include <memory>
 #include <vector>
 
@@ -36,7 +35,7 @@ public:
     [[nodiscard]] const IbPort& port(PortNumber number) const { return *ports_[number]; }
     void handle(const Event& event) override;
     void on_link_change(PortNumber number) override;
-    void warm_up(int stage) override;
+    void warm_up(int stage, std::span<const Event> coming) override;
     void forget_routes() override { table_ = {}; }
 
     [[nodiscard]] const ForwardingTable& table() const { return table_; }
@@ -52,6 +51,7 @@ public:
     void for_each_waiting(PortNumber output, Vl lane, const Visitor& visit) const override {
         queues_.for_each(output, lane, visit);
     }
+    void list_sources(PortNumber output, Vl lane, std::vector<Source>& sources) const override;
 
 private:
     enum OwnTimer : uint32_t { kLifetime, kTrap };
@@ -96,14 +96,13 @@ private:
 
     std::vector<std::unique_ptr<IbPort>> ports_;
     std::vector<Occupancy> leaving_;  // by output
-    std::bitset<256> lately_used_;    // ports
-    ForwardingTable table_;
     OutputQueues queues_;
     std::unique_ptr<Marker> marker_;
+    Timer lifetime_timer_{*this, kLifetime};
+    ForwardingTable table_;
     std::unique_ptr<ReductionEngine> reduction_;
     size_t turn_ = 0;  // among outputs that are equally loaded
     ManagementAgent agent_{*this, &table_};
-    Timer lifetime_timer_{*this, kLifetime};
     TrapSender traps_{*this, kTrap};
 };
 

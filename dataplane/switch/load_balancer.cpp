@@ -36,21 +36,21 @@ uint64_t LoadBalancer::hash_of(const wire::Headers& headers) const {
 }
 
 // A switch knows of its own dead links long before routes converge, and spreads their flows over the rest.
-PortNumber LoadBalancer::by_hash(uint64_t hash, const Ports& ports) const {
+PortNumber LoadBalancer::by_hash(uint64_t hash, Ports ports) const {
     const auto is_up = [this](PortNumber number) { return node_.port(number).is_up(); };
     const PortNumber chosen = ports[hash % ports.size()];
     if (is_up(chosen)) return chosen;
-    Ports live;
+    std::vector<PortNumber> live;
     std::copy_if(ports.begin(), ports.end(), std::back_inserter(live), is_up);
     return live.empty() ? chosen : live[mix(hash) % live.size()];
 }
 
-bool LoadBalancer::is_usable(PortNumber port, const Ports& ports) const {
+bool LoadBalancer::is_usable(PortNumber port, Ports ports) const {
     return std::find(ports.begin(), ports.end(), port) != ports.end() && node_.port(port).is_up();
 }
 
 // Equals take turns.
-PortNumber LoadBalancer::least_loaded(const Ports& ports) {
+PortNumber LoadBalancer::least_loaded(Ports ports) {
     size_t best = turn_ % ports.size();
     uint64_t least = UINT64_MAX;
     for (size_t step = 1; step <= ports.size() && least != 0; ++step) {
@@ -63,7 +63,7 @@ PortNumber LoadBalancer::least_loaded(const Ports& ports) {
     return ports[turn_ = best];
 }
 
-PortNumber LoadBalancer::usual_way(const wire::Headers& headers, PortNumber input, const Ports& ports) const {
+PortNumber LoadBalancer::usual_way(const wire::Headers& headers, PortNumber input, Ports ports) const {
     const uint64_t hash = hash_of(headers);
     if (settings_.kind == Balance::pinned && !uplinks_.empty() && input != 0) {
         const auto later = std::lower_bound(uplinks_.begin(), uplinks_.end(), input);
@@ -80,7 +80,7 @@ PortNumber LoadBalancer::usual_way(const wire::Headers& headers, PortNumber inpu
     return by_hash(hash, ports);
 }
 
-PortNumber LoadBalancer::choose(const Packet& packet, const Ports& ports) {
+PortNumber LoadBalancer::choose(const Packet& packet, Ports ports) {
     const wire::Headers& headers = packet.headers;
     if (settings_.kind == Balance::cells && packet.cell.kind != Cell::Kind::none) return least_loaded(ports);
     if (settings_.kind == Balance::spray && packet.may_be_reordered()) return by_hash(random_.below(UINT64_MAX), ports);

@@ -22,7 +22,7 @@ struct BalanceSettings {
 
 class LoadBalancer {
 public:
-    using Ports = std::vector<PortNumber>;
+    using Ports = std::span<const PortNumber>;
 
     /// The bytes that are ahead of a new packet at an output.
     using Backlog = std::function<uint64_t(PortNumber)>;
@@ -31,13 +31,13 @@ public:
     LoadBalancer(Node& node, const BalanceSettings& settings, Random& random, Backlog backlog);
 
     /// All that lead to a higher tier, whether or not they are up.
-    void set_uplinks(Ports uplinks) { uplinks_ = std::move(uplinks); }
+    void set_uplinks(std::vector<PortNumber> uplinks) { uplinks_ = std::move(uplinks); }
 
     // Of at least two ports.
-    PortNumber choose(const Packet& packet, const Ports& ports);
+    PortNumber choose(const Packet& packet, Ports ports);
 
     /// For an observer. Where each packet takes its own way, this is one of them.
-    [[nodiscard]] PortNumber usual_way(const wire::Headers& headers, PortNumber input, const Ports& ports) const;
+    [[nodiscard]] PortNumber usual_way(const wire::Headers& headers, PortNumber input, Ports ports) const;
 
 private:
     struct Flowlet {
@@ -46,16 +46,16 @@ private:
     };
 
     [[nodiscard]] uint64_t hash_of(const wire::Headers& headers) const;
-    [[nodiscard]] PortNumber by_hash(uint64_t hash, const Ports& ports) const;
-    [[nodiscard]] bool is_usable(PortNumber port, const Ports& ports) const;
-    PortNumber least_loaded(const Ports& ports);
+    [[nodiscard]] PortNumber by_hash(uint64_t hash, Ports ports) const;
+    [[nodiscard]] bool is_usable(PortNumber port, Ports ports) const;
+    PortNumber least_loaded(Ports ports);
 
     Node& node_;
     BalanceSettings settings_;
     Random& random_;
     Backlog backlog_;
     uint64_t salt_;  // each switch has its own, or the tiers would all split flows the same way
-    Ports uplinks_;
+    std::vector<PortNumber> uplinks_;
     std::vector<Flowlet> flowlets_;  // by hash
     size_t turn_ = 0;
 };

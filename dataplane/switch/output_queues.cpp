@@ -31,11 +31,13 @@ OutputQueues::Backlog& OutputQueues::borrow() {
 
 void OutputQueues::warm_up(PortNumber output, int stage) const {
     const Output& out = outputs_[output];
-    if (stage == 0) return prefetch_between(&out, &out.backlogs[1]);
+    if (stage == 0) return prefetch(&out);
     for_each_lane(out.waiting, [&](Vl vl) {
         const Backlog& backlog = *out.backlogs[vl];
         if (stage == 1) return prefetch(&backlog, sizeof backlog);
-        prefetch(backlog.by_input.data(), backlog.by_input.size() * sizeof backlog.by_input[0]);
+        prefetch(backlog.head);
+        for (uint64_t bits = backlog.inputs[0]; bits != 0; bits &= bits - 1)
+            prefetch(&backlog.by_input[std::countr_zero(bits)]);
     });
 }
 
@@ -46,6 +48,7 @@ void OutputQueues::push(PortNumber output, Vl vl, PacketPtr packet, Time now) {
         out.waiting |= mask_of(vl);
         out.backlogs[vl] = &borrow();
         out.backlogs[vl]->turn = input;
+        out.backlogs[vl]->head = packet.get();
         out.backlogs[vl]->head_since = now;
     }
     Backlog& backlog = *out.backlogs[vl];
@@ -59,6 +62,7 @@ PacketPtr OutputQueues::pop(PortNumber output, Vl vl, Time now) {
     Backlog& backlog = *out.backlogs[vl];
     IntrusiveQueue<Packet>& queue = backlog.by_input[backlog.turn];
     PacketPtr packet(&queue.pop());
+    if (!queue.empty()) prefetch(&queue.front());
     backlog.bytes -= packet->frame_size;
     if (queue.empty()) backlog.inputs[backlog.turn / 64] &= ~(uint64_t{1} << backlog.turn % 64);
     backlog.turn = backlog.next_input();
@@ -67,8 +71,8 @@ PacketPtr OutputQueues::pop(PortNumber output, Vl vl, Time now) {
         spare_.push_back(std::exchange(out.backlogs[vl], nullptr));
         out.waiting &= static_cast<VlMask>(~mask_of(vl));
     } else {
-        const Packet& next = backlog.by_input[backlog.turn].front();
-        prefetch(&next, kForwardedBytes);
+        backlog.head = &backlog.by_input[backlog.turn].front();
+        prefetch(backlog.head);
     }
     return packet;
 }

@@ -19,10 +19,7 @@ public:
     [[nodiscard]] VlMask waiting(PortNumber output) const { return outputs_[output].waiting; }
 
     // These need a waiting VL. Inputs take turns, a packet each.
-    [[nodiscard]] const Packet& head(PortNumber output, Vl vl) const {
-        const Backlog& backlog = *outputs_[output].backlogs[vl];
-        return backlog.by_input[backlog.turn].front();
-    }
+    [[nodiscard]] const Packet& head(PortNumber output, Vl vl) const { return *outputs_[output].backlogs[vl]->head; }
     [[nodiscard]] Time head_since(PortNumber output, Vl vl) const { return outputs_[output].backlogs[vl]->head_since; }
     [[nodiscard]] uint64_t bytes(PortNumber output, Vl vl) const { return outputs_[output].backlogs[vl]->bytes; }
     PacketPtr pop(PortNumber output, Vl vl, Time now);
@@ -37,17 +34,18 @@ public:
 
 private:
     struct Backlog {
-        std::array<uint64_t, 4> inputs{};  // a bit for each that has packets here
-        PortNumber turn = 0;
+        const Packet* head = nullptr;  // that of the input whose turn it is
         Time head_since{};
         uint64_t bytes = 0;
+        PortNumber turn = 0;
+        std::array<uint64_t, 4> inputs{};  // a bit for each that has packets here
         std::vector<IntrusiveQueue<Packet>> by_input;
 
         /// The next waiting input after `turn`, going round; kNoPort if there is none.
         [[nodiscard]] PortNumber next_input() const;
     };
 
-    struct Output {
+    struct alignas(64) Output {
         VlMask waiting = 0;
         std::array<Backlog*, kDataVls> backlogs{};
     };
@@ -55,8 +53,8 @@ private:
     Backlog& borrow();
 
     std::vector<Output> outputs_;
-    std::deque<Backlog> storage_;
     std::vector<Backlog*> spare_;
+    std::deque<Backlog> storage_;
 };
 
 }  // namespace fabemu

@@ -63,11 +63,11 @@ void RoceSwitch::handle(const Event& event) {
     const auto number = static_cast<PortNumber>(event.index());
     Output& output = *outputs_[number];
     switch (event.kind()) {
-        case EventKind::arrival: on_arrival(number, PacketPtr(event.packet)); break;
-        case EventKind::forward: return on_tail(PacketPtr(event.packet));
+        case EventKind::arrival: on_arrival(number, PacketPtr(event.packet())); break;
+        case EventKind::forward: return on_tail(PacketPtr(event.packet()));
         case EventKind::flow_control:
             restore_quiet_queues(output);
-            output.port.on_pause(event.pause);
+            output.port.on_pause(event.pause());
             if (settings_.watchdog) run_watchdog(output);
             break;
         case EventKind::link_timer: output.port.on_pause_timer(); break;
@@ -77,7 +77,43 @@ void RoceSwitch::handle(const Event& event) {
             if (output.watchdog.expired()) run_watchdog(output);
             break;
     }
+    note_used(number);
     serve(number);
+}
+
+void RoceSwitch::warm_up(int stage, std::span<const Event> coming) {
+    if (stage == 0) {
+        warm_up_own();
+        return prefetch_between(&station_, &groups_);
+    }
+    if (stage == 1) {
+        prefetch(outputs_.data(), outputs_.size() * sizeof outputs_[0]);
+        return for_each_arrival(coming, [](const Packet& packet) { prefetch(&packet, kForwardedBytes); });
+    }
+    if (stage == 3)
+        for_each_arrival(coming,
+                         [this](const Packet& packet) { table_.warm_up(station_of(packet.headers.grh->destination)); });
+    for_each_lately_used(stage, [&](PortNumber number) {
+        const Output& output = *outputs_[number];
+        if (stage == 2) {
+            prefetch(&output);
+            output.port.warm_up(lanes_used());
+            return for_each_lane(lanes_used(), [&](Vl priority) { prefetch(&output.queues[priority]); });
+        }
+        for_each_lane(output.waiting, [&](Vl priority) {
+            const Queue& queue = output.queues[priority];
+            if (stage == 4) return queue.packets.warm_up_packets();
+            queue.packets.warm_up_places();
+            prefetch(queue.packets_from.data(), queue.packets_from.size() * sizeof(uint32_t));
+        });
+    });
+}
+
+void RoceSwitch::list_sources(PortNumber output, Vl lane, std::vector<Source>& sources) const {
+    const std::vector<uint32_t>& counts = outputs_[output]->queues[lane].packets_from;
+    for (size_t input = 1; input < counts.size(); ++input) {
+        if (counts[input] != 0) sources.push_back({static_cast<PortNumber>(input), lane, counts[input]});
+    }
 }
 
 inline void RoceSwitch::on_transmit_end(Output& output) {
@@ -99,8 +135,8 @@ void RoceSwitch::on_link_change(PortNumber number) {
     for_each_lane(output.waiting, [&](Vl priority) { flush(output, priority, Drop::link_down); });
 }
 
-void RoceSwitch::serve(PortNumber number) {
-    port(number).serve(Lanes(*this, *outputs_[number]));
+inline void RoceSwitch::serve(PortNumber number) {
+    if (!port(number).sending()) port(number).serve(Lanes(*this, *outputs_[number]));
 }
 
 void RoceSwitch::set_group(const Gid& group, const PortSet& ports) {
@@ -118,12 +154,15 @@ void RoceSwitch::forget_routes() {
 
 std::vector<PortNumber> RoceSwitch::look_up_ways(uint32_t destination) const {
     const Misroute* wrong = misroute_for(destination);
-    if (wrong == nullptr) return table_.lookup(Station{destination});
-    return wrong->port == kNoPort ? std::vector<PortNumber>() : std::vector{wrong->port};
+    if (wrong != nullptr) return wrong->port == kNoPort ? std::vector<PortNumber>() : std::vector{wrong->port};
+    const EcmpTable::Ports ports = table_.lookup(Station{destination});
+    return {ports.begin(), ports.end()};
 }
 
 PortNumber RoceSwitch::look_up_way(const wire::Headers& headers, PortNumber input) const {
-    const std::vector<PortNumber> ports = look_up_ways(raw(station_of(headers.grh->destination)));
+    const Station destination = station_of(headers.grh->destination);
+    if (const Misroute* wrong = misroute_for(raw(destination))) return wrong->port;
+    const EcmpTable::Ports ports = table_.lookup(destination);
     if (ports.size() <= 1) return ports.empty() ? kNoPort : ports.front();
     return balancer_.usual_way(headers, input, ports);
 }
@@ -131,13 +170,13 @@ PortNumber RoceSwitch::look_up_way(const wire::Headers& headers, PortNumber inpu
 inline PortNumber RoceSwitch::route(const Packet& packet) {
     const Station destination = station_of(packet.headers.grh->destination);
     if (const Misroute* wrong = misroute_for(raw(destination))) return wrong->port;
-    const std::vector<PortNumber>& ports = table_.lookup(destination);
+    const EcmpTable::Ports ports = table_.lookup(destination);
     if (ports.size() <= 1) return ports.empty() ? kNoPort : ports.front();
     return balancer_.choose(packet, ports);
 }
 
 PortNumber RoceSwitch::port_of(const Gid& host) const {
-    const std::vector<PortNumber>& ports = table_.lookup(station_of(host));
+    const EcmpTable::Ports ports = table_.lookup(station_of(host));
     return ports.size() == 1 && faces_host(outputs_[ports.front()]->port) ? ports.front() : kNoPort;
 }
 
@@ -296,7 +335,16 @@ void RoceSwitch::enqueue(PacketPtr packet) {
         return release(Occupancy::of(*packet));
     }
 
+    note_lane_used(priority);
+    if (const Occupancy held = Occupancy::of(*packet);
+        output.waiting == 0 && output.port.send_at_once(priority, packet)) {
+        output.leaving = held;
+        return;
+    }
+
     Queue& queue = output.queues[priority];
+    if (queue.packets_from.empty()) queue.packets_from.resize(outputs_.size());
+    ++queue.packets_from[packet->ingress];
     const bool first = queue.packets.empty();
     if (!first || output.port.sending() || (output.port.paused() & mask_of(priority)) != 0)
         output.port.note_waiting(*packet, priority, queue.bytes);
@@ -305,7 +353,7 @@ void RoceSwitch::enqueue(PacketPtr packet) {
     output.bytes += packet->frame_size;
     queue.packets.push(*packet.release());
     if (first && settings_.watchdog) {
-        queue.since = now();
+        output.since[priority] = now();
         run_watchdog(output);
     }
     serve(number);
@@ -314,6 +362,7 @@ void RoceSwitch::enqueue(PacketPtr packet) {
 PacketPtr RoceSwitch::dequeue(Output& output, Vl priority) {
     Queue& queue = output.queues[priority];
     PacketPtr packet(&queue.packets.pop());
+    --queue.packets_from[packet->ingress];
     queue.bytes -= packet->frame_size;
     output.bytes -= packet->frame_size;
     if (queue.packets.empty()) output.waiting ^= mask_of(priority);
@@ -355,12 +404,11 @@ void RoceSwitch::release(Occupancy held) {
 void RoceSwitch::run_watchdog(Output& output) {
     const PfcWatchdog& watchdog = *settings_.watchdog;
     for_each_lane(output.waiting & output.port.paused(), [&](Vl priority) {
-        Queue& queue = output.queues[priority];
-        const Time due = std::max(queue.since, output.port.paused_since(priority)) + watchdog.detection;
+        const Time due = std::max(output.since[priority], output.port.paused_since(priority)) + watchdog.detection;
         if (due > now()) return output.watchdog.set_no_later_than(due);
         output.stormed |= mask_of(priority);
         output.port.count_watchdog();
-        queue.since = now();
+        output.since[priority] = now();
         flush(output, priority, Drop::pfc_watchdog);
     });
 }
@@ -368,7 +416,7 @@ void RoceSwitch::run_watchdog(Output& output) {
 // Looked at only when it matters, at a pause frame or a packet, so that a storm without traffic costs no timer.
 void RoceSwitch::restore_quiet_queues(Output& output) const {
     for_each_lane(output.stormed, [&](Vl priority) {
-        const Time quiet_since = std::max(output.queues[priority].since, output.port.last_paused(priority));
+        const Time quiet_since = std::max(output.since[priority], output.port.last_paused(priority));
         const bool paused = (output.port.paused() & mask_of(priority)) != 0;
         if (!paused && now() - quiet_since >= settings_.watchdog->restoration) output.stormed ^= mask_of(priority);
     });

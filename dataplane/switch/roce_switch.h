@@ -5,12 +5,12 @@
 #include <memory>
 
 #include "dataplane/engine/forwarding_table.h"
-#include "dataplane/engine/intrusive_queue.h"
 #include "dataplane/engine/random.h"
 #include "dataplane/flow/shared_buffer.h"
 #include "dataplane/switch/cell_edge.h"
 #include "dataplane/switch/ecmp_table.h"
 #include "dataplane/switch/load_balancer.h"
+#include "dataplane/switch/packet_ring.h"
 #include "dataplane/switch/switch.h"
 
 namespace fabemu {
@@ -56,6 +56,7 @@ public:
     EthernetPort& port(PortNumber number) override { return outputs_[number]->port; }
     void handle(const Event& event) override;
     void on_link_change(PortNumber number) override;
+    void warm_up(int stage, std::span<const Event> coming) override;
 
     void set_routes(EcmpTable table) { table_ = std::move(table); }
     void set_uplinks(std::vector<PortNumber> uplinks) { balancer_.set_uplinks(std::move(uplinks)); }
@@ -74,12 +75,14 @@ public:
     void for_each_waiting(PortNumber output, Vl lane, const Visitor& visit) const override {
         outputs_[output]->queues[lane].packets.for_each(visit);
     }
+    void list_sources(PortNumber output, Vl lane, std::vector<Source>& sources) const override;
 
 private:
-    struct Queue {
-        IntrusiveQueue<Packet> packets;
+    struct alignas(64) Queue {
+        PacketRing packets;
         uint64_t bytes = 0;
-        Time since{};  // when its backlog began or, while it is stormed, when that was found
+
+        std::vector<uint32_t> packets_from;  // by input, since a queue can be too long to go through at each barrier
     };
 
     /// The memory that a packet holds until its tail has left.
@@ -108,6 +111,8 @@ private:
         std::array<Queue, kPriorities> queues;
         EthernetPort port;
         Timer watchdog;
+        std::array<Time, kPriorities>
+            since{};  // when a backlog began or, while its queue is stormed, when that was found
     };
     class Lanes;
 
@@ -141,12 +146,12 @@ private:
     const RoceSwitchSettings& settings_;
     Station station_;
     std::vector<std::unique_ptr<Output>> outputs_;
+    std::unique_ptr<CellEdge> cells_;
     SharedBuffer buffer_;
     EcmpTable table_;
-    std::map<Gid, PortSet> groups_;
     Random random_;
     LoadBalancer balancer_;
-    std::unique_ptr<CellEdge> cells_;
+    std::map<Gid, PortSet> groups_;
 };
 
 }  // namespace fabemu

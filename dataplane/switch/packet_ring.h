@@ -1,0 +1,61 @@
+// A FIFO of packets that can see past its head. A long list could be fetched only one packet after another.
+#pragma once
+
+#include <algorithm>
+
+#include "dataplane/engine/packet.h"
+#include "dataplane/engine/prefetch.h"
+
+namespace fabemu {
+
+class PacketRing {
+public:
+    [[nodiscard]] bool empty() const { return size_ == 0; }
+    [[nodiscard]] Packet& front() const { return *at(0); }
+
+    void push(Packet& packet) {
+        if (size_ == places_.size()) grow();
+        places_[place_of(size_++)] = &packet;
+    }
+
+    Packet& pop() {
+        Packet& first = front();
+        start_ = place_of(1);
+        if (--size_ >= kAhead) prefetch(at(kAhead - 1), kForwardedBytes);
+        return first;
+    }
+
+    // In this order, with time between them.
+    void warm_up_places() const {
+        prefetch(&places_[start_]);
+        prefetch(&places_[place_of(size_)]);
+    }
+    void warm_up_packets() const {
+        for (uint32_t index = 0; index < std::min(size_, kAhead); ++index) prefetch(at(index), kForwardedBytes);
+    }
+
+    void for_each(const auto& visit) const {
+        for (uint32_t index = 0; index < size_; ++index) visit(*at(index));
+    }
+
+private:
+    static constexpr uint32_t kAhead = 3;
+    static constexpr size_t kFirstPlaces = 16;
+
+    [[nodiscard]] uint32_t place_of(uint32_t index) const {
+        return (start_ + index) & static_cast<uint32_t>(places_.size() - 1);
+    }
+    [[nodiscard]] Packet* at(uint32_t index) const { return places_[place_of(index)]; }
+
+    [[gnu::noinline]] void grow() {
+        std::rotate(places_.begin(), places_.begin() + start_, places_.end());
+        start_ = 0;
+        places_.resize(std::max(2 * places_.size(), kFirstPlaces));
+    }
+
+    std::vector<Packet*> places_;  // a power of two
+    uint32_t start_ = 0;
+    uint32_t size_ = 0;
+};
+
+}  // namespace fabemu
