@@ -16,7 +16,10 @@ struct Wait {
 std::vector<Wait> waits_in(const Switch& node) {
     std::vector<Wait> waits;
     std::vector<Switch::Source> sources;
-    for (PortNumber number = 1; number <= node.port_count(); ++number) {
+    const PortNumber ports = node.port_count();
+    waits.reserve(4 * size_t{ports});
+    sources.reserve(ports);
+    for (PortNumber number = 1; number <= ports; ++number) {
         for_each_lane(node.waiting(number), [&](Vl lane) {
             sources.clear();
             node.list_sources(number, lane, sources);
@@ -70,27 +73,34 @@ void Backpressure::find_causes(Switch& node) {
         std::vector<Lane>& lanes = readings_[place_of(*node.port(wait.source.input).peer())].lanes;
         if (wait.source.lane >= lanes.size() || wait.source.packets <= lanes[wait.source.lane].packets_at_cause)
             continue;
-        lanes[wait.source.lane].cause = {&node.port(wait.output), wait.lane};
-        lanes[wait.source.lane].packets_at_cause = wait.source.packets;
+        Lane& lane = lanes[wait.source.lane];
+        lane.cause = {&node.port(wait.output), wait.lane};
+        lane.packets_at_cause = wait.source.packets;
+        lane.held_cause = held_share(lane.cause) >= kHeldShare ? lane_of(lane.cause) : nullptr;
     }
+}
+
+const Backpressure::Lane* Backpressure::lane_of(const Output& output) const {
+    const std::vector<Lane>& lanes = reading_of(*output.port).lanes;
+    return output.lane < lanes.size() ? &lanes[output.lane] : nullptr;
 }
 
 double Backpressure::held_share(const Output& output) const {
-    const std::vector<Lane>& lanes = reading_of(*output.port).lanes;
-    return output.lane < lanes.size() ? lanes[output.lane].share : 0;
+    const Lane* lane = lane_of(output);
+    return lane != nullptr ? lane->share : 0;
 }
 
 std::optional<Backpressure::Root> Backpressure::root_of(Output held) const {
-    for (size_t steps = 0; steps < held_.size(); ++steps) {
-        const Port& input = *held.port->peer();
-        if (switch_of(input) == nullptr)
-            return input.buffered(held.lane) != 0 ? std::optional(Root{held, true}) : std::nullopt;
-        held = reading_of(*held.port).lanes.at(held.lane).cause;
-        if (held.port == nullptr) break;
-        if (held_share(held) < kHeldShare)
-            return busy_share(*held.port) >= kFullEnough ? std::optional(Root{held, false}) : std::nullopt;
+    const Lane* lane = lane_of(held);
+    for (size_t steps = 0; lane->held_cause != nullptr; lane = lane->held_cause) {
+        if (++steps == held_.size()) return std::nullopt;
+        held = lane->cause;
     }
-    return std::nullopt;
+    if (lane->cause.port != nullptr)
+        return busy_share(*lane->cause.port) >= kFullEnough ? std::optional(Root{lane->cause, false}) : std::nullopt;
+    const Port& input = *held.port->peer();
+    return switch_of(input) == nullptr && input.buffered(held.lane) != 0 ? std::optional(Root{held, true})
+                                                                         : std::nullopt;
 }
 
 }  // namespace fabemu

@@ -40,6 +40,7 @@ private:
         double share = 0;
         Output cause;  // where most of what fills the buffer beyond it is waiting
         uint32_t packets_at_cause = 0;
+        const Lane* held_cause = nullptr;  // its lane, if that is held back too
     };
     struct Reading {
         const Port* port = nullptr;
@@ -51,6 +52,7 @@ private:
     [[nodiscard]] size_t place_of(const Port& port) const { return starts_[raw(port.node().id())] + port.number() - 1; }
     [[nodiscard]] const Reading& reading_of(const Port& port) const { return readings_[place_of(port)]; }
     void list_ports();
+    [[nodiscard]] const Lane* lane_of(const Output& output) const;
     void find_causes(Switch& node);
 
     const FabricState& fabric_;

@@ -15,6 +15,7 @@ using Flows = std::vector<const ActiveFlow*>;
 Observation observe(Finding::Kind kind, const Port& port, const Flows& flows, const std::string& what,
                     std::string remedy) {
     Finding finding{kind, "", {port.node().name(), port.peer()->node().name()}, link_name(port), std::move(remedy)};
+    finding.flows.reserve(flows.size());
     for (const ActiveFlow* flow : flows) finding.flows.push_back(flow->id);
     finding.ports = {&port};
     finding.message = fmt::format("{} {}", list_some(finding.flows), what);
@@ -74,6 +75,7 @@ std::vector<Observation> find_crowding(const FabricState& fabric, const Backpres
     const std::vector<ActiveFlow> flows = Directory(fabric, name_of).flows_since(since).first;
     for (const ActiveFlow& flow : flows) {
         for (const Port* port : flow.path) {
+            if (pressure.busy_share(*port) < kCrowded && to_slow_hosts.empty()) continue;
             if (const auto full = on_link.find({port, 0}); full != on_link.end()) full->second.push_back(&flow);
         }
     }

@@ -42,6 +42,7 @@ std::string Directory::name_of(const Adapter& adapter, Qpn number) const {
 
 std::pair<std::vector<ActiveFlow>, size_t> Directory::flows_since(Time since, size_t most) const {
     std::vector<ActiveFlow> flows;
+    flows.reserve(std::min(most, fabric_.adapters.size()));
     size_t count = 0;
     for (const auto& adapter : fabric_.adapters) {
         for (const QueuePair* qp : adapter->queue_pairs()) {

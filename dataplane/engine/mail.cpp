@@ -1,51 +1,65 @@
-// A parcel holds events, each arrival with its packet, and ends with its sender's standing.
+// A parcel holds its sender's standing, the events, and then the packet of each arrival.
 #include "dataplane/engine/mail.h"
 
 #include "dataplane/engine/engine.h"
+#include "dataplane/engine/prefetch.h"
 
 namespace fabemu {
 namespace {
 
-void mirror_packet(Mirror& mirror, Packet& packet, BufferPool* buffers) {
-    bool has_payload = packet.payload != nullptr;
-    mirror(static_cast<PacketFields&>(packet), has_payload);
-    if (!has_payload) return;
-    if (mirror.reads()) packet.payload = buffers->allocate();
+constexpr size_t kEventsAhead = 12;
+
+void mirror_events(Mirror& mirror, std::vector<Event>& events) {
+    size_t count = events.size();
+    mirror(count);
+    events.resize(count);
+    mirror.bytes(events.data(), count * sizeof(Event));
+}
+
+// Outside a queue, `next` is free to say whether a payload follows.
+void mirror_packet(Mirror& mirror, Packet& packet, BufferPool& buffers) {
+    packet.next = packet.payload ? &packet : nullptr;
+    mirror(static_cast<PacketFields&>(packet));
+    if (packet.next == nullptr) return;
+    if (mirror.reads()) packet.payload = buffers.allocate();
     mirror.bytes(packet.payload.get(), packet.buffer_used());
 }
 
 }  // namespace
 
-void Mail::post(ShardIndex to, uint8_t shift, Event event) {
-    posted_.first[shift] = std::min(posted_.first[shift], event.time);
-    Mirror mirror = Mirror::into(parcels_[to]);
-    mirror(event);
-    if (event.kind() != EventKind::arrival) return;
-    const PacketPtr packet(event.packet());
-    mirror_packet(mirror, *packet, nullptr);
-    ++posted_.packets;
-}
-
 Standing Mail::trade(Standing own, Exchange& exchange, Engine& engine) {
     posted_ = {};
-    for (Parcel& parcel : parcels_) Mirror::into(parcel)(own);
+    for (size_t shard = 0; shard < parcels_.size(); ++shard) {
+        std::vector<Event>& events = events_[shard];
+        parcels_[shard].clear();
+        Mirror mirror = Mirror::into(parcels_[shard]);
+        mirror(own);
+        mirror_events(mirror, events);
+        for (size_t at = 0; at < events.size(); ++at) {
+            if (const size_t ahead = at + kEventsAhead;
+                ahead < events.size() && events[ahead].kind() == EventKind::arrival)
+                prefetch(events[ahead].packet(), sizeof(Packet));
+            if (events[at].kind() == EventKind::arrival)
+                mirror_packet(mirror, *PacketPtr(events[at].packet()), engine.buffers());
+        }
+    }
     exchange.swap(parcels_);
 
     Standing all;
-    for (Parcel& parcel : parcels_) {
+    for (size_t shard = 0; shard < parcels_.size(); ++shard) {
+        Mirror mirror = Mirror::from(parcels_[shard]);
         Standing theirs;
-        Mirror::from(ByteView(parcel).last(sizeof theirs))(theirs);
+        mirror(theirs);
         all.join(theirs);
-        for (Mirror mirror = Mirror::from(ByteView(parcel).first(parcel.size() - sizeof theirs)); !mirror.at_end();) {
-            Event event;
-            mirror(event);
+        mirror_events(mirror, events_[shard]);
+        for (Event& event : events_[shard]) {
             if (event.kind() == EventKind::arrival) {
                 event.carry(engine.packets().allocate());
-                mirror_packet(mirror, *event.packet(), &engine.buffers());
+                mirror_packet(mirror, *event.packet(), engine.buffers());
             }
             engine.schedule_upkeep(event);  // its sender has counted it as work
         }
-        parcel.clear();
+        events_[shard].clear();
     }
     return all;
 }

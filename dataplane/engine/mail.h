@@ -9,10 +9,13 @@ class Engine;
 
 class Mail {
 public:
-    explicit Mail(ShardIndex shards) : parcels_(shards) {}
+    explicit Mail(ShardIndex shards) : events_(shards), parcels_(shards) {}
 
     /// Takes over the event's packet. `shift` is that of its node.
-    void post(ShardIndex to, uint8_t shift, Event event);
+    void post(ShardIndex to, uint8_t shift, const Event& event) {
+        posted_.first[shift] = std::min(posted_.first[shift], event.time);
+        events_[to].push_back(event);
+    }
 
     /// Of what has been posted since the last trade.
     [[nodiscard]] const Standing& standing() const { return posted_; }
@@ -21,7 +24,8 @@ public:
     Standing trade(Standing own, Exchange& exchange, Engine& engine);
 
 private:
-    std::vector<Parcel> parcels_;  // by shard
+    std::vector<std::vector<Event>> events_;  // by shard, as is the next
+    std::vector<Parcel> parcels_;
     Standing posted_;
 };
 

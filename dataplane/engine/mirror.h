@@ -19,7 +19,6 @@ public:
     static Mirror from(ByteView bytes) { return {nullptr, bytes}; }
 
     [[nodiscard]] bool reads() const { return out_ == nullptr; }
-    [[nodiscard]] bool at_end() const { return in_.empty(); }
 
     /// Each is plain data without pointers, a container, or something with a `mirror` of its own.
     template <class... Fields>

@@ -67,7 +67,7 @@ private:
     std::vector<Region> regions_;
     std::vector<Region*> ready_;
     size_t ready_events_ = 0;
-    WheelScheduler distant_;
+    WheelScheduler distant_{17};  // half a millisecond round, which holds the timers of pauses
 };
 
 }  // namespace fabemu

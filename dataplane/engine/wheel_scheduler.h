@@ -11,6 +11,9 @@ namespace fabemu {
 
 class WheelScheduler {
 public:
+    /// A slot is 2^`slot_bits` picoseconds long.
+    explicit WheelScheduler(unsigned slot_bits = 13) : slot_bits_(slot_bits) {}
+
     [[nodiscard]] Time first_time() const {
         return due_count_ == 0 ? others_.first_time() : std::min(due_[due_count_ - 1].time, others_.first_time());
     }
@@ -31,7 +34,6 @@ public:
     }
 
 private:
-    static constexpr unsigned kSlotBits = 13;  // 8 ns
     static constexpr uint64_t kSlots = 4096;
     static constexpr size_t kChunkSize = 10;
 
@@ -41,7 +43,7 @@ private:
         std::array<Event, kChunkSize> events;
     };
 
-    static uint64_t slot_of(Time time) { return static_cast<uint64_t>(time.count()) >> kSlotBits; }
+    [[nodiscard]] uint64_t slot_of(Time time) const { return static_cast<uint64_t>(time.count()) >> slot_bits_; }
 
     [[gnu::always_inline]] bool pop_due_until(Time limit, Event& event) {
         if (due_[due_count_ - 1].time > limit) return false;
@@ -59,6 +61,7 @@ private:
     void take_large_slot(Chunk* first);
     void insert_due(const Event& event);
 
+    unsigned slot_bits_;
     uint64_t current_ = 0;                                         // the wheel holds only later slots than this
     size_t due_count_ = 0;                                         // 0 only if the wheel is empty too
     std::vector<Event> due_ = std::vector<Event>(2 * kChunkSize);  // latest first

@@ -91,19 +91,9 @@ void IbSwitch::warm_up(int stage, std::span<const Event> coming) {
     });
 }
 
-// The queues are by input, so the packets of one come together.
 void IbSwitch::list_sources(PortNumber output, Vl lane, std::vector<Source>& sources) const {
-    const auto before = static_cast<std::ptrdiff_t>(sources.size());
-    queues_.for_each(output, lane, [&](const Packet& packet) {
-        if (packet.ingress == 0) return;
-        auto known = sources.rbegin();
-        const auto end = sources.rend() - before;
-        while (known != end && known->input == packet.ingress && known->lane != packet.ingress_vl) ++known;
-        if (known != end && known->input == packet.ingress) {
-            ++known->packets;
-        } else {
-            sources.push_back({packet.ingress, packet.ingress_vl, 1});
-        }
+    queues_.for_each_source(output, lane, [&](PortNumber input, Vl from, uint32_t packets) {
+        if (input != 0) sources.push_back({input, from, packets});
     });
 }
 

@@ -54,24 +54,32 @@ void OutputQueues::push(PortNumber output, Vl vl, PacketPtr packet, Time now) {
     Backlog& backlog = *out.backlogs[vl];
     backlog.inputs[input / 64] |= uint64_t{1} << input % 64;
     backlog.bytes += packet->frame_size;
-    backlog.by_input[input].push(*packet.release());
+    Input& from = backlog.by_input[input];
+    ++from.count;
+    from.lanes |= mask_of(packet->ingress_vl);
+    from.number = input;
+    from.packets.push(*packet.release());
 }
 
 PacketPtr OutputQueues::pop(PortNumber output, Vl vl, Time now) {
     Output& out = outputs_[output];
     Backlog& backlog = *out.backlogs[vl];
-    IntrusiveQueue<Packet>& queue = backlog.by_input[backlog.turn];
-    PacketPtr packet(&queue.pop());
-    if (!queue.empty()) prefetch(&queue.front());
+    Input& from = backlog.by_input[backlog.turn];
+    PacketPtr packet(&from.packets.pop());
     backlog.bytes -= packet->frame_size;
-    if (queue.empty()) backlog.inputs[backlog.turn / 64] &= ~(uint64_t{1} << backlog.turn % 64);
+    if (--from.count != 0) {
+        prefetch(&from.packets.front());
+    } else {
+        from.lanes = 0;
+        backlog.inputs[backlog.turn / 64] &= ~(uint64_t{1} << backlog.turn % 64);
+    }
     backlog.turn = backlog.next_input();
     backlog.head_since = now;
     if (backlog.turn == kNoPort) {
         spare_.push_back(std::exchange(out.backlogs[vl], nullptr));
         out.waiting &= static_cast<VlMask>(~mask_of(vl));
     } else {
-        backlog.head = &backlog.by_input[backlog.turn].front();
+        backlog.head = &backlog.by_input[backlog.turn].packets.front();
         prefetch(backlog.head);
     }
     return packet;

@@ -29,17 +29,36 @@ public:
 
     template <class Visitor>
     void for_each(PortNumber output, Vl vl, Visitor visit) const {
-        for (const auto& queue : outputs_[output].backlogs[vl]->by_input) queue.for_each(visit);
+        for (const Input& input : outputs_[output].backlogs[vl]->by_input) input.packets.for_each(visit);
+    }
+
+    /// Calls `visit` with each input and VL that packets have come by, and their number.
+    void for_each_source(PortNumber output, Vl vl, const auto& visit) const {
+        for (const Input& input : outputs_[output].backlogs[vl]->by_input) {
+            for_each_lane(input.lanes, [&](Vl lane) {
+                uint32_t count = input.count;
+                if (input.lanes != mask_of(lane))
+                    input.packets.for_each([&](const Packet& packet) { count -= packet.ingress_vl != lane ? 1 : 0; });
+                if (count != 0) visit(input.number, lane, count);
+            });
+        }
     }
 
 private:
+    struct Input {
+        IntrusiveQueue<Packet> packets;
+        uint32_t count = 0;
+        VlMask lanes = 0;  // that its packets have come by, since it was last empty
+        PortNumber number = 0;
+    };
+
     struct Backlog {
         const Packet* head = nullptr;  // that of the input whose turn it is
         Time head_since{};
         uint64_t bytes = 0;
         PortNumber turn = 0;
         std::array<uint64_t, 4> inputs{};  // a bit for each that has packets here
-        std::vector<IntrusiveQueue<Packet>> by_input;
+        std::vector<Input> by_input;
 
         /// The next waiting input after `turn`, going round; kNoPort if there is none.
         [[nodiscard]] PortNumber next_input() const;
