@@ -18,14 +18,6 @@ using FactKind = wire::Fact::Kind;
 constexpr auto kEarlyReview = 10ms;
 constexpr auto kLaterReview = 200ms;
 
-Station address_of(const GraphNode& node) {
-    return node.is_switch ? switch_station(node.ordinal) : station_of(node);
-}
-
-Mac mac_of(const GraphNode& node) {
-    return make_mac(node.is_switch, node.ordinal + 1);
-}
-
 }  // namespace
 
 uint32_t device_mtu(Mode mode, const LinkSpec& link) {
@@ -36,8 +28,8 @@ Border::Border(Fabric& fabric, const Devices& devices, const IpEndpoint::Receive
     : fabric_(fabric), graph_(fabric.graph()), placement_(fabric.placement()) {
     for (const auto& [end, device] : devices.ports) attach_port(end, *device);
     for (const auto& [node, device] : devices.guests) {
-        const EthernetEdge::Stations stations{address_of(graph_[graph_.far_end({node, 1}).node]),
-                                              address_of(graph_[node])};
+        const EthernetEdge::Stations stations{station_of(graph_[graph_.far_end({node, 1}).node]),
+                                              station_of(graph_[node])};
         attachments_.push_back(std::make_unique<GuestLink>(*device, fabric.adapter(node), stations));
     }
     for (const NodeIndex node : graph_.adapters()) {
@@ -58,7 +50,7 @@ void Border::attach_port(Endpoint end, FrameDevice& device) {
     std::unique_ptr<ExternalLink> link;
     if (fabric_.is_ethernet()) {
         link = std::make_unique<EthernetLink>(
-            ends, EthernetEdge::Stations{address_of(graph_[end.node]), address_of(graph_[peer]), !is_ours});
+            ends, EthernetEdge::Stations{station_of(graph_[end.node]), station_of(graph_[peer]), !is_ours});
     } else {
         link = std::make_unique<IbLink>(ends);
     }

@@ -86,12 +86,8 @@ void Fabric::build_ethernet() {
         const GraphNode& node = graph()[index];
         const NodeIdentity identity = identity_of(graph(), index);
         if (node.is_switch) {
-            const RoceSwitch::Parts parts{node.port_count(),
-                                          scenario_.switch_latency,
-                                          make_mac(true, node.ordinal + 1),
-                                          switch_station(node.ordinal),
-                                          roce.priorities,
-                                          roce.switches};
+            const RoceSwitch::Parts parts{node.port_count(), scenario_.switch_latency, mac_of(node),
+                                          station_of(node),  roce.priorities,          roce.switches};
             nodes_.switches.push_back(std::make_unique<RoceSwitch>(
                 team_.engine_for(index), identity, parts, Random(scenario_.seed, kFirstSwitchStream + node.ordinal)));
         } else {

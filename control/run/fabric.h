@@ -45,7 +45,8 @@ public:
     [[nodiscard]] const SubnetPolicy& policy() const { return scenario_.ib.policy; }
     void set_border(FabricBorder* border) { border_ = border; }
     [[nodiscard]] const FabricBorder* border() const { return border_; }
-    [[nodiscard]] bool is_ethernet() const { return scenario_.mode == Mode::roce; }
+    [[nodiscard]] Mode mode() const { return scenario_.mode; }
+    [[nodiscard]] bool is_ethernet() const { return mode() == Mode::roce; }
 
     /// In whichever part.
     [[nodiscard]] bool has_manager() const { return scenario_.has_manager(); }

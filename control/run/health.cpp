@@ -185,7 +185,7 @@ json::object view_health(const Fabric& fabric, Time zero) {
         }
         if (has_b) survey.look_at_counters(fabric.port(link.b));
     }
-    json::object view{{"mode", name_of(fabric.is_ethernet() ? Mode::roce : Mode::ib)},
+    json::object view{{"mode", name_of(fabric.mode())},
                       {"links", fabric.graph().links().size()},
                       {"routing", to_json(fabric.routing())}};
     survey.report(view);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "control/run/fabric.h"
+#include "control/sm/route_controller.h"
 #include "control/topology/input_error.h"
 #include "dataplane/engine/port_info.h"
 
@@ -41,13 +42,8 @@ void add_counters(json::object& row, const std::vector<NamedCounter>& counters) 
     for (const NamedCounter& counter : counters) row[counter.name] = counter.value;
 }
 
-std::string_view mode_of(const Fabric& fabric) {
-    return name_of(fabric.is_ethernet() ? Mode::roce : Mode::ib);
-}
-
 std::string ipv4_of(const Fabric& fabric, NodeIndex node) {
-    const GraphNode& known = fabric.graph()[node];
-    const Gid gid = ipv4_gid(known.is_switch ? switch_station(known.ordinal) : Station{fabric.address_of(node)});
+    const Gid gid = ipv4_gid(station_of(fabric.graph()[node]));
     return fmt::format("{}.{}.{}.{}", gid[12], gid[13], gid[14], gid[15]);
 }
 
@@ -108,7 +104,7 @@ json::object view_ports(const Fabric& fabric, const std::vector<std::string>& no
             ports.push_back(std::move(row));
         });
     }
-    return {{"mode", mode_of(fabric)}, {"ports", std::move(ports)}};
+    return {{"mode", name_of(fabric.mode())}, {"ports", std::move(ports)}};
 }
 
 json::array ports_down(const Fabric& fabric) {
@@ -143,7 +139,7 @@ json::object view_counters(const Fabric& fabric, const std::vector<std::string>&
         add_counters(row, fabric.adapter(node).counters().named());
         adapters.push_back(std::move(row));
     }
-    return {{"mode", mode_of(fabric)}, {"ports", std::move(ports)}, {"adapters", std::move(adapters)}};
+    return {{"mode", name_of(fabric.mode())}, {"ports", std::move(ports)}, {"adapters", std::move(adapters)}};
 }
 
 json::object view_routes(const Fabric& fabric, const std::vector<std::string>& nodes) {
@@ -172,7 +168,7 @@ json::object view_routes(const Fabric& fabric, const std::vector<std::string>& n
             }
         }
     }
-    return {{"mode", mode_of(fabric)},
+    return {{"mode", name_of(fabric.mode())},
             {"has_manager", fabric.has_manager()},
             {"routing", to_json(fabric.routing())},
             {"routes", std::move(routes)}};
@@ -199,7 +195,7 @@ json::object view_partitions(const Fabric& fabric, const std::vector<std::string
                                         {"port_violations", pkey_violations(port)}});
         }
     }
-    return {{"mode", mode_of(fabric)}, {"keys", std::move(rows)}};
+    return {{"mode", name_of(fabric.mode())}, {"keys", std::move(rows)}};
 }
 
 json::object view_path(const Fabric& fabric, const std::string& from, const std::string& to) {
@@ -226,7 +222,7 @@ json::object view_path(const Fabric& fabric, const std::string& from, const std:
     // Each part works out all of Ethernet's routes, but an InfiniBand switch's are only in its own table.
     const bool leaves_part =
         !arrives && !fabric.is_ethernet() && graph[last].is_switch && !fabric.placement().is_here(last);
-    return {{"mode", mode_of(fabric)},
+    return {{"mode", name_of(fabric.mode())},
             {"from", from},
             {"to", to},
             {"qp", qpn},

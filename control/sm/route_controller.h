@@ -7,8 +7,12 @@
 
 namespace fabemu {
 
-inline Station station_of(const GraphNode& adapter) {
-    return Station{adapter.ordinal + 1};
+inline Station station_of(const GraphNode& node) {
+    return node.is_switch ? switch_station(node.ordinal) : Station{node.ordinal + 1};
+}
+
+inline Mac mac_of(const GraphNode& node) {
+    return make_mac(node.is_switch, node.ordinal + 1);
 }
 
 /// `switches` are by ordinal. A host's own link does not count: its switch goes on attracting its traffic.

@@ -7,9 +7,6 @@
 
 namespace fabemu {
 
-/// What Linux gives a packet whatever its program asked for, since that is the route's to say.
-constexpr uint8_t kDefaultTtl = 64;
-
 enum class GidTable : uint8_t {
     routable,  ///< IPv6 and IPv4, both RoCEv2
     connectx,  ///< link-local and IPv4, each as RoCEv1 and as RoCEv2

@@ -15,6 +15,9 @@ using Mac = std::array<uint8_t, 6>;
 constexpr uint32_t kFabricNetwork = 198U << 24 | 18U << 16;
 constexpr uint32_t kFabricAddresses = 1U << 17;
 
+/// What Linux gives a packet whatever its program asked for, since that is the route's to say.
+constexpr uint8_t kDefaultTtl = 64;
+
 /// Switches take their addresses from the end of the block, 198.19.255.254 first.
 constexpr Station switch_station(uint32_t ordinal) {
     return Station{kFabricAddresses - 2 - ordinal};

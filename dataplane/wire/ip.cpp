@@ -14,7 +14,6 @@ constexpr size_t kIcmpSize = 8;
 constexpr Field kIcmpChecksum{16, 16};
 constexpr size_t kTcpSize = 20;
 constexpr Field kTcpChecksum{128, 16};
-constexpr uint8_t kHopLimit = 64;
 
 struct IcmpTypes {
     uint8_t protocol, echo, echo_reply, unreachable, time_exceeded;
@@ -165,7 +164,7 @@ ByteSpan emit_echo_reply(const IpPacket& request, ByteSpan out) {
     }
     std::vector<uint8_t> message(request.body.begin(), request.body.end());
     message[0] = types.echo_reply;
-    return emit_icmp({request.header.destination, request.header.source, 0, 0, kHopLimit}, message, out);
+    return emit_icmp({request.header.destination, request.header.source, 0, 0, kDefaultTtl}, message, out);
 }
 
 ByteSpan emit_icmp_error(const IpPacket& cause, IcmpError error, Station from, ByteSpan out) {
@@ -178,8 +177,8 @@ ByteSpan emit_icmp_error(const IpPacket& cause, IcmpError error, Station from, B
                                                                                          : types.time_exceeded};
     std::copy(quoted.begin(), quoted.end(), message.begin() + kIcmpSize);
     const Gid source = cause.network == Network::ipv4 ? ipv4_gid(from) : ipv6_gid(from);
-    return emit_icmp({source, cause.header.source, 0, 0, kHopLimit}, ByteView(message).first(kIcmpSize + quoted.size()),
-                     out);
+    return emit_icmp({source, cause.header.source, 0, 0, kDefaultTtl},
+                     ByteView(message).first(kIcmpSize + quoted.size()), out);
 }
 
 std::optional<TcpSegment> parse_tcp(const IpPacket& packet) {
@@ -191,7 +190,7 @@ std::optional<TcpSegment> parse_tcp(const IpPacket& packet) {
 ByteSpan emit_refusal(const IpPacket& syn, ByteSpan out) {
     const ByteSpan packet = out.first(kIpv4Size + kTcpSize);
     const ByteSpan body = packet.last(kTcpSize);
-    const Grh header{syn.header.destination, syn.header.source, 0, 0, kHopLimit};
+    const Grh header{syn.header.destination, syn.header.source, 0, 0, kDefaultTtl};
     std::fill(packet.begin(), packet.end(), 0);
     emit_ipv4(header, kTcpSize, kTcp, 0, packet);
     set(body, {0, 16}, get(syn.body, {16, 16}));
