@@ -11,10 +11,6 @@ using wire::MemberRecord;
 constexpr uint8_t kFull = UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER | UMAD_SA_MCM_JOIN_STATE_SEND_ONLY_FULL_MEMBER;
 constexpr uint8_t kReceiving = UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER | UMAD_SA_MCM_JOIN_STATE_NON_MEMBER;
 
-constexpr uint64_t kNeededToCreate = UMAD_SA_MCM_COMP_MASK_QKEY | UMAD_SA_MCM_COMP_MASK_PKEY |
-                                     UMAD_SA_MCM_COMP_MASK_SL | UMAD_SA_MCM_COMP_MASK_FLOW_LABEL |
-                                     UMAD_SA_MCM_COMP_MASK_TCLASS;
-
 Guid guid_of(const MemberRecord& record) {
     return Guid{gid_form::half(record.port_gid, 1)};
 }
@@ -77,7 +73,8 @@ MulticastGroups::Group* MulticastGroups::add(MemberRecord record) {
 // A group gets what every link can carry, so that any port can join it later.
 uint8_t MulticastGroups::create(const MemberRecord& wanted, uint64_t components) {
     if (wanted.mgid[0] != 0xFF || (wanted.join_state & kFull) == 0) return UMAD_SA_STATUS_REQ_INVALID;
-    if ((components & kNeededToCreate) != kNeededToCreate) return UMAD_SA_STATUS_INSUF_COMPS;
+    if ((components & MemberRecord::kNeededToCreate) != MemberRecord::kNeededToCreate)
+        return UMAD_SA_STATUS_INSUF_COMPS;
     MemberRecord record{map_.narrowest(), wanted.mgid, {}, wanted.qkey, wanted.mlid};
     record.pkey = wanted.pkey;
     record.sl = wanted.sl;

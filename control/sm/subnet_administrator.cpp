@@ -12,9 +12,6 @@ using wire::MemberRecord;
 
 constexpr size_t kMostTablesUnderWay = 64;
 
-constexpr uint64_t kMemberKey =
-    UMAD_SA_MCM_COMP_MASK_MGID | UMAD_SA_MCM_COMP_MASK_PORT_GID | UMAD_SA_MCM_COMP_MASK_JOIN_STATE;
-
 }  // namespace
 
 SubnetAdministrator::SubnetAdministrator(Adapter& adapter, const SaSources& sources, MulticastGroups& groups,
@@ -71,7 +68,7 @@ void SubnetAdministrator::send_records(const Request& request, const SaRecords& 
 void SubnetAdministrator::change_membership(const Request& request) {
     MemberRecord record = MemberRecord::parse(request.mad);
     const uint64_t components = get(request.mad, wire::sa::kComponents);
-    if ((components & kMemberKey) != kMemberKey) return refuse(request, UMAD_SA_STATUS_INSUF_COMPS);
+    if ((components & MemberRecord::kKey) != MemberRecord::kKey) return refuse(request, UMAD_SA_STATUS_INSUF_COMPS);
     const Lid requester = request.headers.lrh.slid;
     const auto port = sources_.map.find(record.port_gid);
     if (components > 2 * UMAD_SA_MCM_COMP_MASK_JOIN_STATE || !port || port != sources_.map.find(requester))

@@ -19,6 +19,10 @@ unsigned access_needed(Operation operation) {
     }
 }
 
+bool keeps_to_mtu(const Packet& request, uint32_t mtu) {
+    return request.headers.info().last() ? request.payload_size <= mtu : request.payload_size == mtu;
+}
+
 }  // namespace
 
 Sge remote_range(const wire::Headers& headers) {
@@ -44,7 +48,7 @@ bool InboundMessage::has_right_length(const Packet& request) const {
     const wire::Headers& headers = request.headers;
     const wire::OpcodeInfo& info = headers.info();
     const uint32_t mtu = mtu_from_code(qp_.attributes().path_mtu);
-    bool right = info.last() ? request.payload_size <= mtu : request.payload_size == mtu;
+    bool right = keeps_to_mtu(request, mtu);
     if (info.operation == Operation::write) {
         const uint64_t left = info.first() ? headers.reth.length : target_.length - offset_;
         right = right && (info.last() ? request.payload_size == left : request.payload_size < left);
@@ -117,8 +121,7 @@ void InboundMessage::note_refusal(const Packet& request, Verdict verdict) const 
         default: break;
     }
     if ((qp_.attributes().qp_access_flags & needed) != needed) return qp_.note(Mishap::no_access, request, needed);
-    const bool fits = info.last() ? request.payload_size <= mtu : request.payload_size == mtu;
-    qp_.note(fits ? Mishap::bad_request : Mishap::wrong_mtu, request, mtu);
+    qp_.note(keeps_to_mtu(request, mtu) ? Mishap::bad_request : Mishap::wrong_mtu, request, mtu);
 }
 
 void InboundMessage::complete_receive(const wire::Headers& last) {

@@ -15,11 +15,12 @@ using wire::PathRecord;
 constexpr unsigned kAttempts = 6;
 constexpr Time kFirstTimeout = 50ms;  // doubles with each attempt
 
-constexpr uint64_t kMemberComponents =
-    UMAD_SA_MCM_COMP_MASK_MGID | UMAD_SA_MCM_COMP_MASK_PORT_GID | UMAD_SA_MCM_COMP_MASK_JOIN_STATE;
-constexpr uint64_t kCreationComponents = UMAD_SA_MCM_COMP_MASK_QKEY | UMAD_SA_MCM_COMP_MASK_PKEY |
-                                         UMAD_SA_MCM_COMP_MASK_SL | UMAD_SA_MCM_COMP_MASK_FLOW_LABEL |
-                                         UMAD_SA_MCM_COMP_MASK_TCLASS;
+wire::Mad join_request(const MemberRecord& wanted) {
+    wire::Mad request = wire::sa::request(UMAD_METHOD_SET, UMAD_SA_ATTR_MCMEMBER_REC,
+                                          MemberRecord::kKey | MemberRecord::kNeededToCreate);
+    wanted.emit(request);
+    return request;
+}
 
 SubnetClient::Group group_of(const MemberRecord& record) {
     SubnetClient::Group group{{}, record.qkey, mtu_from_code(record.mtu)};
@@ -260,9 +261,7 @@ void SubnetClient::ask_to_join(const Gid& group, uint8_t state, uint32_t qkey) {
     MemberRecord wanted = member_record(group, state);
     wanted.qkey = qkey;
     wanted.pkey = groups_.at(group)->record.pkey;
-    wire::Mad request =
-        wire::sa::request(UMAD_METHOD_SET, UMAD_SA_ATTR_MCMEMBER_REC, kMemberComponents | kCreationComponents);
-    wanted.emit(request);
+    const wire::Mad request = join_request(wanted);
     Standing& standing = *groups_.at(group);
     standing.query.emplace(*this, request, [this, &standing, group, state, qkey](int error, const wire::Mad& response) {
         if (error == 0 || error == ETIMEDOUT) standing.requested |= state;
@@ -284,14 +283,11 @@ void SubnetClient::ask_to_join_again(const Gid& group) {
     MemberRecord wanted = standing.record;
     wanted.port_gid = adapter_.gids().front().gid;
     wanted.join_state = standing.granted;
-    wire::Mad request =
-        wire::sa::request(UMAD_METHOD_SET, UMAD_SA_ATTR_MCMEMBER_REC, kMemberComponents | kCreationComponents);
-    wanted.emit(request);
-    ask_and_go_on(group, request);
+    ask_and_go_on(group, join_request(wanted));
 }
 
 void SubnetClient::ask_to_leave(const Gid& group, uint8_t states) {
-    wire::Mad request = wire::sa::request(UMAD_SA_METHOD_DELETE, UMAD_SA_ATTR_MCMEMBER_REC, kMemberComponents);
+    wire::Mad request = wire::sa::request(UMAD_SA_METHOD_DELETE, UMAD_SA_ATTR_MCMEMBER_REC, MemberRecord::kKey);
     member_record(group, states).emit(request);
     Standing& standing = *groups_.at(group);
     standing.granted &= static_cast<uint8_t>(~states);

@@ -36,9 +36,8 @@ public:
     /// Sends what is due if the wire is free: credits, then management, then the data VL that arbitration picks.
     /// The node calls this after anything that may have given the port work.
     void serve(LaneSource auto lanes) {
-        if (sending()) return;
-        if (credits_due_ != 0) send_credits(false);
-        if ((management_count_ | lanes.waiting()) != 0) send_next(lanes);
+        serve_link_layer();
+        if (!sending() && lanes.waiting() != 0) send_next(lanes);
     }
 
     /// As `serve`, without data.
@@ -81,8 +80,6 @@ public:
 
 private:
     void send_next(LaneSource auto lanes) {
-        if (management_count_ != 0) return send_next_management();
-
         VlMask ready = 0;
         for_each_lane(lanes.waiting(), [&](Vl vl) {
             if (credits_[vl].available() >= lanes.head(vl).blocks()) ready |= mask_of(vl);

@@ -20,9 +20,7 @@ LinkRecorder::~LinkRecorder() {
 void LinkRecorder::record_cell(const Port& from, Time time, const Packet& packet) {
     constexpr uint16_t kExperimental = 0x88B5;
     std::vector<uint8_t> frame(std::max<size_t>(packet.frame_size, wire::kMinEthernetFrame - wire::kFcsSize));
-    std::ranges::copy(mac_of(*from.peer()), frame.begin());
-    std::ranges::copy(mac_of(from), frame.begin() + sizeof(Mac));
-    wire::set(frame, {96, 16}, kExperimental);
+    wire::emit_ethernet_header({mac_of(from), mac_of(*from.peer())}, {}, kExperimental, frame);
     wire::set(frame, {112, 8}, packet.cell.kind);
     wire::set(frame, {120, 8}, packet.cell.priority);
     wire::set(frame, {128, 64}, packet.cell.start);

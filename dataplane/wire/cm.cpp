@@ -132,12 +132,8 @@ void walk(auto io, IpHeader& header) {
 }  // namespace
 
 Mad emit(Message message) {
-    Mad mad{};
-    set(mad, smp::kBaseVersion, UMAD_BASE_VERSION);
-    set(mad, smp::kClass, UMAD_CLASS_CM);
+    Mad mad = make_mad(UMAD_CLASS_CM, UMAD_METHOD_SEND, static_cast<uint16_t>(UMAD_CM_ATTR_REQ + message.body.index()));
     set(mad, smp::kClassVersion, kClassVersion);
-    set(mad, smp::kMethod, UMAD_METHOD_SEND);
-    set(mad, smp::kAttribute, UMAD_CM_ATTR_REQ + message.body.index());
     walk_message(Writer{mad}, message);
     return mad;
 }

@@ -93,6 +93,13 @@ struct MemberRecord : PathProperties {
         {UMAD_SA_MCM_COMP_MASK_MTU_SEL, UMAD_SA_MCM_COMP_MASK_RATE_SEL, UMAD_SA_MCM_COMP_MASK_LIFE_TIME_SEL}};
     static constexpr size_t kSize = 56;
 
+    /// What every join and leave must give, and what a join that makes its group must give too.
+    static constexpr uint64_t kKey =
+        UMAD_SA_MCM_COMP_MASK_MGID | UMAD_SA_MCM_COMP_MASK_PORT_GID | UMAD_SA_MCM_COMP_MASK_JOIN_STATE;
+    static constexpr uint64_t kNeededToCreate = UMAD_SA_MCM_COMP_MASK_QKEY | UMAD_SA_MCM_COMP_MASK_PKEY |
+                                                UMAD_SA_MCM_COMP_MASK_SL | UMAD_SA_MCM_COMP_MASK_FLOW_LABEL |
+                                                UMAD_SA_MCM_COMP_MASK_TCLASS;
+
     Gid mgid{};
     Gid port_gid{};
     uint32_t qkey = 0;
