@@ -157,10 +157,7 @@ std::vector<Endpoint> find_multipath_loop(const Graph& graph, RoutingEngine engi
     const Multipath paths(dependencies.switches(), engine);
     for (const SwitchId leaf : dependencies.switches().leaves()) {
         std::vector<PortSet> onward;
-        for (const std::vector<Hop>& hops : paths.towards(leaf)) {
-            onward.emplace_back();
-            for (const Hop& hop : hops) onward.back().set(hop.port);
-        }
+        for (const std::vector<Hop>& hops : paths.towards(leaf)) onward.push_back(port_set_of(hops));
         dependencies.add(onward, none);
     }
     return dependencies.find_cycle();

@@ -15,7 +15,7 @@ public:
         : graph_(tables.graph()),
           switches_(tables.switches()),
           tier_(switches_.distances(switches_.leaves())),
-          order_(switches_, depths(tier_)),
+          order_(switches_, switches_.depths_by_tier()),
           tables_(std::move(tables)),
           descents_(switches_.size(), std::vector<uint32_t>(kMaxPorts + 1U)) {}
 
@@ -51,11 +51,6 @@ public:
     }
 
 private:
-    static std::vector<uint32_t> depths(std::vector<uint32_t> tiers) {
-        for (uint32_t& tier : tiers) tier = SwitchGraph::kUnreachable - tier;
-        return tiers;
-    }
-
     [[nodiscard]] const std::string& name(SwitchId id) const { return graph_[graph_.switches()[id]].name; }
 
     [[nodiscard]] std::optional<std::string> link_within_tier() const {

@@ -17,9 +17,7 @@ MulticastTrees::MulticastTrees(SwitchGraph switches, RoutingEngine engine)
     : switches_(std::move(switches)), below_one_root_(switches_, switches_.depths_below_central_leaf()) {
     if (engine == RoutingEngine::updn || engine == RoutingEngine::dragonfly) return;
     // Shortest paths through a Clos network keep to its tiers too.
-    std::vector<uint32_t> depths = switches_.distances(switches_.leaves());
-    for (uint32_t& depth : depths) depth = SwitchGraph::kUnreachable - depth;
-    by_tier_.emplace(switches_, depths);
+    by_tier_.emplace(switches_, switches_.depths_by_tier());
 }
 
 MulticastTrees::Tree MulticastTrees::descend(const UpDownOrder& order, SwitchId root, uint32_t group) const {

@@ -74,6 +74,12 @@ std::vector<uint32_t> SwitchGraph::depths_below_central_leaf() const {
     return best;
 }
 
+std::vector<uint32_t> SwitchGraph::depths_by_tier() const {
+    std::vector<uint32_t> depths = distances(leaves_);
+    for (uint32_t& depth : depths) depth = kUnreachable - depth;
+    return depths;
+}
+
 NextHops SwitchGraph::shortest_paths(SwitchId destination) const {
     const auto distance = distances({destination});
     NextHops next(size());

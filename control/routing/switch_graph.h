@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "control/topology/graph.h"
+#include "dataplane/engine/forwarding_table.h"
 
 namespace fabemu {
 
@@ -16,6 +17,12 @@ struct Hop {
     PortNumber far_port;
     SwitchId to;
 };
+
+inline PortSet port_set_of(const std::vector<Hop>& hops) {
+    PortSet ports;
+    for (const Hop& hop : hops) ports.set(hop.port);
+    return ports;
+}
 
 /// For each switch, the equally good ways on towards one destination switch. None at the destination, or without a way.
 using NextHops = std::vector<std::vector<Hop>>;
@@ -47,6 +54,9 @@ public:
 
     /// Hops from the root of up/down routing. Each piece of a fabric that has come apart has its own.
     [[nodiscard]] std::vector<uint32_t> depths_below_central_leaf() const;
+
+    /// Depths by which the tier furthest from the leaves is the top.
+    [[nodiscard]] std::vector<uint32_t> depths_by_tier() const;
 
     [[nodiscard]] NextHops shortest_paths(SwitchId destination) const;
 

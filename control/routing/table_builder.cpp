@@ -34,8 +34,7 @@ std::vector<NodeIndex> TableBuilder::nodes_at(SwitchId destination) const {
 void TableBuilder::keep(SwitchId destination, const NextHops& next) {
     const std::vector<NodeIndex> nodes = nodes_at(destination);
     for (SwitchId at = 0; at < switches_.size(); ++at) {
-        PortSet allowed;
-        for (const Hop& hop : next[at]) allowed.set(hop.port);
+        const PortSet allowed = port_set_of(next[at]);
         for (const Precedent::Table* table : precedent_->tables[at]) {
             for (const NodeIndex node : nodes) {
                 for (unsigned path = 0; path < routes_.paths_to(graph_[node]); ++path) {
@@ -86,10 +85,8 @@ void TableBuilder::offer(SwitchId destination, const NextHops& next, const NextH
     if (!options_.adaptive || switches_.adapters(destination).empty()) return;
     routes_.choices.resize(switches_.size(), {.group_to = std::vector<uint8_t>(switches_.size())});
     for (SwitchId at = 0; at < switches_.size(); ++at) {
-        Routes::Choices::Group group;
-        for (const Hop& hop : next[at]) group.shortest.set(hop.port);
-        for (size_t index = 0; !detours.empty() && index < detours[at].size(); ++index)
-            group.detours.set(detours[at][index].port);
+        const Routes::Choices::Group group{port_set_of(next[at]),
+                                           detours.empty() ? PortSet() : port_set_of(detours[at])};
         if (next[at].size() <= 1 && group.detours.none()) continue;
         auto& groups = routes_.choices[at].groups;
         const size_t place = std::find(groups.begin(), groups.end(), group) - groups.begin();

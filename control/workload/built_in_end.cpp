@@ -20,6 +20,11 @@ BuiltInEnd::~BuiltInEnd() {
     adapter_.regions().remove(key_);
 }
 
+std::optional<ReceiveRequest> BuiltInEnd::take_receive() {
+    if (qp().state() == IBV_QPS_ERR) return std::nullopt;
+    return ReceiveRequest{0, {{0, wire::kGrhSize + kMaxMtu, key()}}};
+}
+
 ibv_ah_attr BuiltInEnd::address() const {
     ibv_ah_attr address{};
     address.dlid = raw(adapter_.port().settings().lid_with(spec_.path));

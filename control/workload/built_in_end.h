@@ -26,7 +26,8 @@ public:
     [[nodiscard]] ibv_ah_attr address() const;
 
 private:
-    void report(ibv_event_type /*event*/) override {}  // the sender learns of it by a NAK
+    std::optional<ReceiveRequest> take_receive() override;  // there is always room for a datagram
+    void report(ibv_event_type /*event*/) override {}       // the sender learns of it by a NAK
 
     Adapter& adapter_;
     const FlowSpec& spec_;

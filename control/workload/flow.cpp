@@ -9,11 +9,6 @@ std::optional<SendRequest> Flow::End::take_send() {
     return sends_ ? flow_.next_message() : std::nullopt;
 }
 
-std::optional<ReceiveRequest> Flow::End::take_receive() {
-    if (qp().state() == IBV_QPS_ERR) return std::nullopt;
-    return ReceiveRequest{0, {{0, wire::kGrhSize + kMaxMtu, key()}}};
-}
-
 void Flow::End::complete_send(const Completion& completion, bool /*visible*/) {
     flow_.on_completion(completion);
 }

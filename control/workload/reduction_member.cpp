@@ -54,11 +54,6 @@ std::optional<SendRequest> ReductionMember::take_send() {
     return request;
 }
 
-std::optional<ReceiveRequest> ReductionMember::take_receive() {
-    if (qp().state() == IBV_QPS_ERR) return std::nullopt;
-    return ReceiveRequest{0, {{0, wire::kGrhSize + kMaxMtu, key()}}};
-}
-
 void ReductionMember::complete_receive(const Completion& completion) {
     const std::vector<float> sum = std::exchange(arriving_, {});
     const uint32_t place = completion.immediate.value_or(end_);

@@ -25,7 +25,6 @@ public:
 
 private:
     std::optional<SendRequest> take_send() override;
-    std::optional<ReceiveRequest> take_receive() override;
     void complete_send(const Completion& /*completion*/, bool /*visible*/) override {}
     void complete_receive(const Completion& completion) override;
 
