@@ -35,7 +35,7 @@ void Backpressure::list_ports() {
     std::vector<const Port*> ports;
     fabric_.for_each_port([&](const Port& port) { ports.push_back(&port); });
     std::sort(ports.begin(), ports.end(), [](const Port* a, const Port* b) { return Output{a} < Output{b}; });
-    starts_.resize(fabric_.switches.size() + fabric_.adapters.size());
+    starts_.resize(fabric_.node_count());
     readings_.reserve(ports.size());
     for (const Port* port : ports) {
         if (port->number() == 1) starts_[raw(port->node().id())] = readings_.size();
@@ -49,7 +49,7 @@ void Backpressure::measure(Time window) {
     std::vector<bool> is_beyond(starts_.size());
     for (Reading& reading : readings_) {
         const Port& port = *reading.port;
-        const uint64_t bytes = port.counters().xmit_bytes + port.counters().xmit_packets * port.wire_size(0);
+        const uint64_t bytes = port.wire_bytes_sent();
         const auto sent = static_cast<double>(bytes - std::exchange(reading.wire_bytes, bytes));
         reading.busy = sent * 8 / (port.link().speed.rate.gbps() * 1e3 * in_microseconds(window));
 

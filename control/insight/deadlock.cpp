@@ -32,7 +32,7 @@ Lanes blocked_lanes(Switch& node) {
 // Most are struck out at once, without a look into a queue: the switch beyond them has no such output.
 Stuck blocked_outputs(const FabricState& fabric) {
     std::vector<Output> blocked;
-    std::vector<uint32_t> counts(fabric.switches.size() + fabric.adapters.size());  // by node
+    std::vector<uint32_t> counts(fabric.node_count());  // by node
     for (const auto& owner : fabric.switches) {
         for (const auto& [number, lane] : owner->ask([&] { return blocked_lanes(*owner); })) {
             blocked.push_back({&owner->port(number), lane});

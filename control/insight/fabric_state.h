@@ -10,6 +10,8 @@ struct FabricState {
     std::vector<std::unique_ptr<Switch>> switches;
     std::vector<std::unique_ptr<Adapter>> adapters;
 
+    [[nodiscard]] size_t node_count() const { return switches.size() + adapters.size(); }
+    [[nodiscard]] Time now() const { return adapters.front()->now(); }
     [[nodiscard]] bool is_ethernet() const { return adapters.front()->is_ethernet(); }
     [[nodiscard]] const char* lane_word() const { return is_ethernet() ? "priority" : "VL"; }
 

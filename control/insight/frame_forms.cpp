@@ -8,10 +8,6 @@
 namespace fabemu {
 namespace {
 
-double to_places(double value, double scale) {
-    return std::round(value * scale) / scale;
-}
-
 int64_t permille(double share) {
     return std::llround(1000 * share);
 }
@@ -38,9 +34,13 @@ json::object port_row(const Port& port) {
     return {{"node", port.node().name()}, {"port", port.number()}, {"peer", port.peer()->node().name()}};
 }
 
+std::string short_label(const FlowId& flow) {
+    return flow.name.empty() ? flow.label() : flow.name;
+}
+
 json::object flow_row(const Frame& frame, const Frame::Flow& flow) {
     json::object row = to_json(flow.id);
-    row["label"] = flow.id.name.empty() ? flow.id.label() : flow.id.name;
+    row["label"] = short_label(flow.id);
     row["gbps"] = to_places(frame.gbps(flow.bytes), 1e3);
     return row;
 }
@@ -98,8 +98,7 @@ json::object compact(const Frame& frame) {
         events.push_back(json::array{each.end, each.drops, each.marks, each.pauses});
     json::array flows;
     for (const Frame::Flow& flow : frame.flows) {
-        json::object row{{"label", flow_row(frame, flow).at("label")},
-                         {"gbps", to_places(frame.gbps(flow.bytes), 1e3)}};
+        json::object row{{"label", short_label(flow.id)}, {"gbps", to_places(frame.gbps(flow.bytes), 1e3)}};
         row["path"] = json::array(flow.path.begin(), flow.path.end());
         flows.push_back(std::move(row));
     }

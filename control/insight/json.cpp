@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "dataplane/engine/port.h"
 
@@ -94,6 +95,10 @@ json::array to_json(const std::vector<Finding>& findings) {
 
 json::value to_json(std::optional<RoutingEngine> routing) {
     return routing ? json::value(kRoutingEngineNames.at(raw(*routing))) : nullptr;
+}
+
+double to_places(double value, double scale) {
+    return std::round(value * scale) / scale;
 }
 
 double number_of(const json::value& value) {

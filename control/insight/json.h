@@ -29,6 +29,9 @@ inline std::string text_of(const json::value& value) {
     return std::string(value.as_string());
 }
 
+/// A `scale` of 1e3 keeps three decimal places.
+double to_places(double value, double scale);
+
 /// A number of any JSON kind.
 double number_of(const json::value& value);
 

@@ -56,8 +56,7 @@ void Lookout::look(Time now, bool has_packets, bool moved) {
         const Time from = std::exchange(window_start_, now);
         pressure_.measure(now - from);
         storms_.note(find_storms(fabric_, pressure_), from, now);
-        crowding_.note(find_crowding(fabric_, pressure_, name_of_, fabric_.adapters.front()->now() - (now - from)),
-                       from, now);
+        crowding_.note(find_crowding(fabric_, pressure_, name_of_, fabric_.now() - (now - from)), from, now);
         if (from >= warmup_) victims_.note(find_victims(fabric_, pressure_, name_of_), from, now);
     }
     if (moved) last_moved_ = now;

@@ -59,7 +59,7 @@ private:
     [[nodiscard]] bool is_from_sender(const wire::Headers& headers) const;
     Journey* journey_of(const Packet& packet);
     [[nodiscard]] json::object describe(const Hop& hop, Time zero) const;
-    [[nodiscard]] Time now() const { return directory_.fabric().adapters.front()->now(); }
+    [[nodiscard]] Time now() const { return directory_.fabric().now(); }
 
     Directory directory_;
     Selection selection_;

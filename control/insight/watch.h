@@ -65,7 +65,7 @@ public:
     [[nodiscard]] const FabricState& fabric() const { return fabric_; }
     [[nodiscard]] Directory directory() const { return {fabric_, name_of_}; }
     [[nodiscard]] Time zero() const { return zero_; }
-    [[nodiscard]] Time now() const { return fabric_.adapters.front()->now(); }
+    [[nodiscard]] Time now() const { return fabric_.now(); }
 
     [[nodiscard]] const std::vector<Port*>& ports() const { return ports_; }
     [[nodiscard]] EndIndex end_of(const Port& port) const { return ends_.at(&port); }

@@ -13,8 +13,8 @@ json::object round_entry(const CollectiveSpec& spec, const Collective::Round& ro
             {"channels", round.method.channels},
             {"reason", round.method.reason.empty() ? json::value() : json::value(round.method.reason)},
             {"time_us", once_ended(time_us)},
-            {"algbw_gbs", once_ended(std::round(algbw * 1e6) / 1e6)},
-            {"busbw_gbs", once_ended(std::round(algbw * bus_factor(spec.operation, spec.ranks.size()) * 1e6) / 1e6)},
+            {"algbw_gbs", once_ended(to_places(algbw, 1e6))},
+            {"busbw_gbs", once_ended(to_places(algbw * bus_factor(spec.operation, spec.ranks.size()), 1e6))},
             {"least_sent", once_ended(round.least_sent)},
             {"most_sent", once_ended(round.most_sent)},
             {"wrong", spec.checks ? once_ended(round.wrong) : nullptr}};
@@ -25,7 +25,7 @@ json::object entry_of(const CollectiveSpec& spec, const std::vector<Collective::
     json::object entry{{"collective", kCollectiveNames[raw(spec.operation)]},
                        {"ranks", spec.ranks.size()},
                        {"status", name_of(status)},
-                       {"progress", std::round(progress * 1e3) / 1e3}};
+                       {"progress", to_places(progress, 1e3)}};
     if (spec.operation == CollectiveKind::broadcast) entry["root"] = spec.root;
     json::array sweep;
     size_t shown = 0;

@@ -80,7 +80,7 @@ public:
         if (share < kCongestedShare) return;
         json::object row = identify(port);
         row["PortXmitWait"] = counts["PortXmitWait"];
-        row["waiting_share"] = std::round(share * 1e3) / 1e3;
+        row["waiting_share"] = to_places(share, 1e3);
         congested_.push_back(std::move(row));
     }
 

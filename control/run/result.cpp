@@ -13,7 +13,7 @@ namespace fabemu {
 namespace {
 
 double rounded(double value) {
-    return std::round(value * 1e6) / 1e6;
+    return to_places(value, 1e6);
 }
 
 json::object flow_entry(uint64_t bytes, double gbps, json::value fct_us, Flow::Status status) {

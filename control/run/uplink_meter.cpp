@@ -15,9 +15,7 @@ struct TierLoad {
     std::vector<double> busy;  // of those that are up
 
     [[nodiscard]] json::object to_json() const {
-        const auto share = [this](auto pick) {
-            return busy.empty() ? 0 : std::round(std::min(pick(), 1.0) * 1e4) / 1e4;
-        };
+        const auto share = [this](auto pick) { return busy.empty() ? 0 : to_places(std::min(pick(), 1.0), 1e4); };
         return {{"links", links},
                 {"packets", packets},
                 {"busy", share([this] {
@@ -31,8 +29,7 @@ struct TierLoad {
 }  // namespace
 
 UplinkMeter::Reading UplinkMeter::Reading::of(const Port& port) {
-    const PortCounters& counters = port.counters();
-    return {counters.xmit_bytes + counters.xmit_packets * port.wire_size(0), counters.xmit_data_packets};
+    return {port.wire_bytes_sent(), port.counters().xmit_data_packets};
 }
 
 void UplinkMeter::start(const Fabric& fabric) {

@@ -190,6 +190,7 @@ public:
     [[nodiscard]] uint64_t xmit_wait() const;
 
     [[nodiscard]] VlMask lanes_used() const { return lanes_used_ | ever_held_back_; }
+    [[nodiscard]] uint64_t wire_bytes_sent() const { return counters_.xmit_bytes + counters_.xmit_packets * gap_; }
     [[nodiscard]] uint64_t wire_bytes_sent(Vl lane) const { return lanes_[lane].sent; }
 
     /// The longest that a lane's queue has been since the last call, at which it had `queued` bytes.
