@@ -11,8 +11,4 @@ class Fabric;
 /// Of the ports that this process runs. Counters are those of the performance agents, since their last reset.
 json::object view_health(const Fabric& fabric, Time zero);
 
-/// The `managers` of a result. Times count from `zero`.
-json::object managers_summary(const Fabric& fabric, Time zero);
-json::object blank_managers_summary();
-
 }  // namespace fabemu

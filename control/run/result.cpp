@@ -6,7 +6,7 @@
 
 #include "control/run/collective_result.h"
 #include "control/run/expectation.h"
-#include "control/run/health.h"
+#include "control/run/manager_views.h"
 #include "control/run/run.h"
 
 namespace fabemu {
