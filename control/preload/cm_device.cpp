@@ -21,13 +21,6 @@ struct Command {
     Request request;
 };
 
-template <class T>
-bool read_from(Bytes bytes, T& value) {
-    if (bytes.size() < sizeof value) return false;
-    std::memcpy(&value, bytes.data(), sizeof value);
-    return true;
-}
-
 void take_tokens(int fd, uint32_t count) {
     for (uint32_t token = 0; count > 0; --count) syscall(SYS_recvfrom, fd, &token, sizeof token, MSG_DONTWAIT, 0, 0);
 }
@@ -64,7 +57,7 @@ int ask_for_event(int fd, Bytes command) {
 int set_option(int fd, Bytes bytes) {
     Command<rdma_ucm_set_option> command{};
     std::array<uint8_t, abi::kMaxBody> whole{};
-    if (!read_from(bytes, command) || command.request.optlen > whole.size() - sizeof command) return EINVAL;
+    if (!read_at(bytes, 0, command) || command.request.optlen > whole.size() - sizeof command) return EINVAL;
     const auto* value = std::bit_cast<const uint8_t*>(command.request.optval);
     if (value == nullptr && command.request.optlen != 0) return EFAULT;
     std::memcpy(whole.data(), &command, sizeof command);
@@ -85,20 +78,20 @@ int CmDevice::open(int flags) {
 int CmDevice::attach(int socket, int flags) {
     abi::Message<abi::ReplyHeader> reply;
     if (!open_at_lab(socket, abi::RequestKind::open_cm, 0, reply)) return ENODEV;
-    read_from(reply.body, channel_);
+    read_at(reply.body, 0, channel_);
     syscall(SYS_fcntl, socket, F_SETFL, flags & O_NONBLOCK);
     return reply.header.error;
 }
 
 int CmDevice::execute(int fd, Bytes command) {
     rdma_ucm_cmd_hdr header{};
-    if (!read_from(command, header) || command.size() > abi::kMaxBody) return EINVAL;
+    if (!read_at(command, 0, header) || command.size() > abi::kMaxBody) return EINVAL;
     if (header.cmd == RDMA_USER_CM_CMD_GET_EVENT) return ask_for_event(fd, command);
     if (header.cmd == RDMA_USER_CM_CMD_SET_OPTION) return set_option(fd, command);
     if (header.cmd != RDMA_USER_CM_CMD_MIGRATE_ID) return ask(fd, command);
 
     Command<rdma_ucm_migrate_id> migration{};
-    if (!read_from(command, migration)) return EINVAL;
+    if (!read_at(command, 0, migration)) return EINVAL;
     const auto old_fd = static_cast<int>(migration.request.fd);
     const OpenFile* old = of(old_fd);
     if (old == nullptr || old->number() != number()) return syscall(SYS_fcntl, old_fd, F_GETFD) < 0 ? ENOENT : EINVAL;

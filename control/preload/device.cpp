@@ -33,13 +33,6 @@ void say(const char* text) {
     (void)!syscall(SYS_write, STDERR_FILENO, text, std::strlen(text));
 }
 
-template <class T>
-bool read_at(std::span<const uint8_t> bytes, size_t offset, T& value) {
-    if (bytes.size() < offset + sizeof value) return false;
-    std::memcpy(&value, &bytes[offset], sizeof value);
-    return true;
-}
-
 constexpr size_t kBody = sizeof(ib_uverbs_cmd_hdr);
 constexpr size_t kExtendedBody = kBody + sizeof(ib_uverbs_ex_cmd_hdr);
 
@@ -75,14 +68,10 @@ int Device::attach() {
     const UniqueFd mem = open_process_file("mem", O_RDWR);
     if (!maps) return errno;
 
-    const abi::OpenRequest request{abi::kVersion, static_cast<uint32_t>(index_), identity()->host};
     const std::array<int, 2> files{maps.get(), mem.get()};
     abi::Message<abi::ReplyHeader> reply;
-    if (!abi::send_message(socket_.get(), abi::RequestKind::open, bytes_of(request),
-                           std::span(files).first(mem ? 2 : 1), 0) ||
-        !abi::receive_message(socket_.get(), reply, 0)) {
+    if (!open_at_lab(socket_.get(), abi::RequestKind::open, index_, reply, std::span(files).first(mem ? 2 : 1)))
         return ENODEV;
-    }
     if (reply.header.error != 0) return reply.header.error;
     file_ = moved_up(std::move(reply.descriptors[0]));
     if (!file_) return EMFILE;
@@ -90,17 +79,13 @@ int Device::attach() {
     if (page == MAP_FAILED) return errno;
     page_ = static_cast<abi::ControlPage*>(page);
 
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);  // the program's signals are not for the watcher
+    const SignalsBlocked blocked;
     const auto run = [](void* self) -> void* {
         pthread_setname_np(pthread_self(), kOwnThreadName);
         static_cast<Device*>(self)->watch();
         return nullptr;
     };
     const int error = pthread_create(&watcher_, nullptr, run, this);
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (error != 0) watcher_ = {};
     return error;
 }

@@ -1,7 +1,9 @@
-// What the devices whose descriptor is their connection to the lab have in common.
+// How a device reaches the lab, and the bytes of what it asks there.
 #pragma once
 
 #include <poll.h>
+
+#include <cstring>
 
 #include "control/abi/device_channel.h"
 #include "control/preload/identity.h"
@@ -13,14 +15,22 @@ std::span<const uint8_t> bytes_of(const T& value) {
     return {reinterpret_cast<const uint8_t*>(&value), sizeof value};
 }
 
+template <class T>
+bool read_at(std::span<const uint8_t> bytes, size_t offset, T& value) {
+    if (bytes.size() < offset + sizeof value) return false;
+    std::memcpy(&value, &bytes[offset], sizeof value);
+    return true;
+}
+
 inline UniqueFd connect_to_lab() {
     return abi::SocketPath(identity()->lab_folder.data(), abi::kDeviceSocket).connect(SOCK_SEQPACKET);
 }
 
 /// The first request on a connection. False if the lab does not answer.
-inline bool open_at_lab(int socket, abi::RequestKind kind, int device, abi::Message<abi::ReplyHeader>& reply) {
+inline bool open_at_lab(int socket, abi::RequestKind kind, int device, abi::Message<abi::ReplyHeader>& reply,
+                        std::span<const int> files = {}) {
     const abi::OpenRequest request{abi::kVersion, static_cast<uint32_t>(device), identity()->host};
-    return abi::send_message(socket, kind, bytes_of(request), {}, 0) && abi::receive_message(socket, reply, 0);
+    return abi::send_message(socket, kind, bytes_of(request), files, 0) && abi::receive_message(socket, reply, 0);
 }
 
 inline void wait_for_room(int fd) {

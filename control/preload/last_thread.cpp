@@ -51,15 +51,11 @@ void* exit_after_last_thread(void* /*unused*/) {
 }
 
 void on_main_thread_exit(void* /*unused*/) {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const SignalsBlocked blocked;
     if (pthread_t waiter{}; pthread_create(&waiter, nullptr, exit_after_last_thread, nullptr) == 0) {
         pthread_detach(waiter);
         while (waiter_id == 0) sched_yield();
     }
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 // A key's destructor runs at pthread_exit, and not at exit or the return from main.
