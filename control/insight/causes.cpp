@@ -54,7 +54,7 @@ private:
         return {kind, &port_, std::move(what), std::move(remedy), needs_symptom, place()};
     }
 
-    /// A switch counts these at the port that the packet came by.
+    /// A switch counts these at the port that the packet came by, whose way out is not the place of the trouble.
     [[nodiscard]] std::string place() const {
         if (!port_.node().is_switch()) return "";
         switch (incident_.reason) {

@@ -211,8 +211,7 @@ private:
                  fmt::format("{} gave up on a request, though this process saw none of its packets dropped",
                              story.sender->name()),
                  "If the peer is a guest or in another part, look there. Otherwise the timeout is shorter than the "
-                 "wait in the "
-                 "queues: raise it."},
+                 "wait in the queues: raise it."},
                 *story.failure, &story);
         }
     }

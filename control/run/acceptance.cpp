@@ -8,7 +8,6 @@
 #include "control/run/health.h"
 #include "control/scenario/traffic_defaults.h"
 #include "control/topology/input_error.h"
-#include "control/topology/quantity.h"
 
 namespace fabemu {
 namespace {

@@ -35,8 +35,7 @@ public:
     [[nodiscard]] bool has_been_whole() const { return has_been_whole_; }
 
     /// Whether time zero has come for this part. A fault may cut a link at that very moment, before the others have
-    /// seen
-    /// the fabric whole, so whoever begins says so first.
+    /// seen the fabric whole, so whoever begins says so first.
     [[nodiscard]] bool may_begin() const;
     void announce_beginning();
 

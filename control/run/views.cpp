@@ -1,8 +1,6 @@
 // Ports, counters, routes and paths as JSON.
 #include "control/run/views.h"
 
-#include <numeric>
-
 #include "control/run/fabric.h"
 #include "control/sm/route_controller.h"
 #include "control/topology/input_error.h"

@@ -2,7 +2,6 @@
 #include "control/sm/aggregation_manager.h"
 
 #include <algorithm>
-#include <set>
 
 #include "control/topology/input_error.h"
 

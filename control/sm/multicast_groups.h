@@ -27,8 +27,9 @@ public:
 
     [[nodiscard]] const std::map<Lid, Group>& all() const { return groups_; }
 
-    /// The LIDs whose members have changed since they were last taken, with those of groups that have gone.
     [[nodiscard]] bool have_changed() const { return !changed_.empty(); }
+
+    /// The LIDs whose members have changed since they were last taken, with those of groups that have gone.
     std::set<Lid> take_changed() { return std::exchange(changed_, {}); }
 
 private:

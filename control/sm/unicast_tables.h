@@ -1,8 +1,6 @@
 // Works out the routes, and brings the switches' forwarding tables in line, by SMPs for the blocks that differ.
 #pragma once
 
-#include <set>
-
 #include "control/sm/subnet_map.h"
 
 namespace fabemu {

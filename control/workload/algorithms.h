@@ -62,7 +62,7 @@ struct Method {
     [[nodiscard]] std::string name() const;
 };
 
-/// Every `groups`-th rank, from the group's own number on.
+/// Every `stride`-th rank, from `first` on. Places go round.
 struct RankGroup {
     uint32_t first = 0;
     uint32_t stride = 1;

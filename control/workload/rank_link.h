@@ -2,8 +2,6 @@
 // is for.
 #pragma once
 
-#include <deque>
-
 #include "control/workload/algorithms.h"
 #include "control/workload/built_in_end.h"
 

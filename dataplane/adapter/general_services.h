@@ -63,7 +63,6 @@ public:
 
     /// A management class has one agent. An empty function removes it.
     void set_agent(uint8_t management_class, Agent agent);
-    [[nodiscard]] bool has_agent(uint8_t management_class) const { return agents_.contains(management_class); }
 
     void add_program(Program& program) { programs_.push_back(&program); }
     void remove_program(Program& program) { std::erase(programs_, &program); }

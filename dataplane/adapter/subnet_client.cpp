@@ -3,8 +3,7 @@
 #include "dataplane/adapter/subnet_client.h"
 
 #include <cerrno>
-
-#include "dataplane/adapter/roce_adapter.h"
+#include <list>
 
 namespace fabemu {
 namespace {

@@ -2,7 +2,6 @@
 // requests to the subnet administrator.
 #pragma once
 
-#include <list>
 #include <memory>
 
 #include "dataplane/adapter/adapter.h"

@@ -17,7 +17,7 @@ protected:
     void flush_taken() override;
 
 private:
-    /// Sets the request's error if the transport cannot carry it. A datagram's has its destination already.
+    /// Sets the request's error if the transport cannot carry it.
     virtual void prepare(SendWork& work) const = 0;
 
     [[nodiscard]] bool has_begun_a_send() const final { return packets_sent_ != 0; }

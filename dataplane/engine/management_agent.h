@@ -1,4 +1,4 @@
-// The subnet management agent of a switch or an adapter: the only way in which a node is ever configured.
+// The subnet management agent of a switch or an adapter: the only way in which a subnet manager configures it.
 #pragma once
 
 #include "dataplane/engine/forwarding_table.h"

@@ -1,7 +1,7 @@
 // A trap is repeated until the manager represses it, since its route may lead over another link that is down.
 #include "dataplane/engine/trap_sender.h"
 
-#include "dataplane/engine/management_agent.h"
+#include "dataplane/engine/port_info.h"
 #include "dataplane/engine/smp_routing.h"
 
 namespace fabemu {

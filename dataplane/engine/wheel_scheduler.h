@@ -1,4 +1,4 @@
-// The engine's queue of future events. Nearly all of them lie a cable's delay or a packet's length ahead, and go
+// A sorted queue of future events. Nearly all of them lie a cable's delay or a packet's length ahead, and go
 // unsorted into a wheel of short slots. A slot is sorted when its turn comes. The rest go into a heap.
 #pragma once
 

@@ -56,7 +56,6 @@ struct PathProperties {
 
 struct PathRecord : PathProperties {
     enum Component : uint64_t {
-        kServiceId = 3,
         kDgid = 1 << 2,
         kSgid = 1 << 3,
         kDlid = 1 << 4,
