@@ -3,7 +3,7 @@ project(fabemu VERSION 0.1.0 LANGUAGES CXX)
 
 option(FABEMU_TESTS "Build the tests and benchmarks" OFF)
 option(FABEMU_WERROR "Treat warnings as errors" OFF)
-option(FABEMU_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+set(FABEMU_SANITIZE "" CACHE STRING "The sanitizers to build with, as for -fsanitize=")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -23,10 +23,10 @@ if(FABEMU_WERROR)
   add_compile_options(-Werror)
 endif()
 if(FABEMU_SANITIZE)
-  add_compile_options(-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_compile_options(-Og -g1 -fsanitize=${FABEMU_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   # The instrumentation hides the ranges of values from the compiler. The optimised build checks conversions.
   add_compile_options(-Wno-conversion)
-  add_link_options(-fsanitize=address,undefined)
+  add_link_options(-fsanitize=${FABEMU_SANITIZE})
 endif()
 
 find_package(PkgConfig REQUIRED)
@@ -101,7 +101,6 @@ if(MPI_FOUND)
   target_link_libraries(fabemu_mpi PRIVATE MPI::MPI_CXX)
   set_target_properties(fabemu_mpi PROPERTIES OUTPUT_NAME fabemu-mpi
                                               LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${FABEMU_PRELOAD_DIR})
-  install(TARGETS fabemu_mpi LIBRARY DESTINATION ${FABEMU_PRELOAD_DIR})
 endif()
 
 # These libraries go into other people's programs, so they link to nothing but libc. They define the functions that
@@ -129,9 +128,9 @@ fabemu_library(control/cli PUBLIC fabemu_lab PRIVATE PkgConfig::NCURSES)
 
 if(FABEMU_SANITIZE)
   # Compiled many files at a time, these take a third as long. So no two of a folder's files may share a private name.
-  foreach(name engine flow adapter switch topology routing planner sm workload scenario insight run host)
+  foreach(name engine flow adapter switch topology routing planner sm workload scenario insight run host lab)
     set_target_properties(fabemu_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
-    target_compile_options(fabemu_${name} PRIVATE -Wno-subobject-linkage)
+    target_compile_options(fabemu_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   endforeach()
 endif()
 
@@ -140,14 +139,7 @@ target_link_libraries(fabemu PRIVATE fabemu_cli CLI11::CLI11)
 target_compile_definitions(fabemu PRIVATE FABEMU_VERSION="${PROJECT_VERSION}")
 set_target_properties(fabemu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-install(TARGETS fabemu RUNTIME DESTINATION bin)
-install(TARGETS fabemu_preload fabemu_clock LIBRARY DESTINATION ${FABEMU_PRELOAD_DIR})
-install(FILES ${page_parts} DESTINATION ${FABEMU_PAGE_DIR})
-install(FILES ${chart_file} DESTINATION ${FABEMU_PAGE_DIR} RENAME chart.min.js)
-install(DIRECTORY emu_topologies/ DESTINATION ${FABEMU_SHIPPED_DIR})
-install(DIRECTORY vm/ DESTINATION ${FABEMU_VM_DIR} USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
-install(FILES README.md LICENSE DESTINATION share/doc/fabemu)
-install(DIRECTORY docs DESTINATION share/doc/fabemu)
+include(scripts/install.cmake)
 
 if(FABEMU_TESTS)
   enable_testing()

@@ -5,12 +5,26 @@ include(GoogleTest)
 
 # Optimising the tests themselves would double the time of a build and gain nothing.
 add_compile_options(-O0)
+add_compile_definitions(FABEMU_SHIPPED="${PROJECT_SOURCE_DIR}/emu_topologies" FABEMU_TESTS="${CMAKE_CURRENT_SOURCE_DIR}"
+                        FABEMU_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
-file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS support/*.cpp dataplane/*.cpp control/*.cpp)
-add_executable(unit_tests ${unit_sources})
-target_link_libraries(unit_tests PRIVATE fabemu_host GTest::gmock_main rapidcheck PkgConfig::IBMAD PkgConfig::PCAP)
-target_compile_definitions(unit_tests PRIVATE FABEMU_SHIPPED="${PROJECT_SOURCE_DIR}/emu_topologies"
-                                              FABEMU_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*_target.cpp)
+file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS dataplane/*.cpp control/*.cpp fuzz/*_test.cpp)
+
+if(FABEMU_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz fuzz/main.cpp ${fuzz_targets} ${support_sources})
+  target_compile_options(fuzz PRIVATE -O1)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+  target_link_libraries(fuzz PRIVATE fabemu_lab GTest::gtest)
+  return()
+elseif(FABEMU_SANITIZE STREQUAL thread)
+  add_executable(unit_tests control/run/team_test.cpp support/scenarios.cpp)
+  target_link_libraries(unit_tests PRIVATE fabemu_run GTest::gtest_main)
+else()
+  add_executable(unit_tests ${unit_sources} ${fuzz_targets} ${support_sources})
+  target_link_libraries(unit_tests PRIVATE fabemu_lab GTest::gmock_main rapidcheck PkgConfig::IBMAD PkgConfig::PCAP)
+endif()
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS unit TIMEOUT 300)
 
 if(FABEMU_SANITIZE)
@@ -18,6 +32,8 @@ if(FABEMU_SANITIZE)
   target_precompile_headers(unit_tests PRIVATE <gmock/gmock.h> <boost/json/value.hpp> <filesystem>)
   return()
 endif()
+add_library(fuzz_main OBJECT fuzz/main.cpp) # for the compiler's warnings and the linter
+target_link_libraries(fuzz_main PRIVATE fabemu_wire)
 
 # Real programs in real labs. These link to the distribution's libibverbs, and to nothing of fabemu's.
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
@@ -27,6 +43,8 @@ add_executable(verbs_semantics apps/programs/verbs_semantics.cpp apps/programs/v
 target_link_libraries(verbs_semantics PRIVATE PkgConfig::IBVERBS GTest::gtest_main)
 add_executable(mistake apps/programs/mistake.cpp)
 target_link_libraries(mistake PRIVATE PkgConfig::IBVERBS)
+add_executable(misbehave apps/programs/misbehave.cpp)
+target_link_libraries(misbehave PRIVATE PkgConfig::IBVERBS)
 add_executable(clocks apps/programs/clocks.cpp)
 target_link_libraries(clocks PRIVATE PkgConfig::IBVERBS GTest::gtest_main)
 add_executable(processes apps/programs/processes.cpp)

@@ -2,11 +2,13 @@
 #include <fmt/core.h>
 
 #include "control/cli/interrupt.h"
+#include "control/cli/output.h"
 #include "control/cli/runner.h"
 #include "control/cli/spec_arguments.h"
 #include "control/run/acceptance.h"
 #include "control/scenario/setting.h"
 #include "control/topology/quantity.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 namespace {
@@ -18,8 +20,7 @@ constexpr std::array<std::string_view, 3> kVerdictNames{"pass", "fail", "skipped
 void print_line(const std::array<std::string_view, 5>& cells) {
     const std::string line =
         fmt::format("{:<9}{:<38}{:>13}{:>13}  {}", cells[0], cells[1], cells[2], cells[3], cells[4]);
-    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
-    std::fflush(stdout);
+    print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
 }
 
 void print_item(const AcceptanceItem& item) {
@@ -61,7 +62,7 @@ class Accept final : public Command {
             throw InputError("{}: the acceptance list runs in virtual time, without ports or guests", scenario.name);
         if (scenario.mode == Mode::ib && !scenario.has_manager())
             throw InputError("{}: with ib.sm: none no port becomes active", scenario.name);
-        const Setting size{Setting::Kind::text, "--size", "", "", size_};
+        const Setting size = option("--size", size_);
         AcceptanceOptions options{size.parse(parse_size)};
         if (options.size.count == 0 || options.size.count % sizeof(float) != 0)
             size.fail("must be a number of floats, of 4 bytes each");
@@ -78,13 +79,12 @@ class Accept final : public Command {
         };
         const bool whole = run_acceptance(scenario, options);
         if (json_) {
-            fmt::print("{}", pretty(json::object{{"accepted", whole && failed == 0}, {"items", std::move(items)}}));
+            print("{}", pretty(json::object{{"accepted", whole && failed == 0}, {"items", std::move(items)}}));
         } else if (whole) {
-            fmt::print(
-                "\n{} is {}.\n", scenario.name,
-                failed == 0 ? "accepted" : fmt::format("not accepted: {} of {} items failed", failed, items.size()));
+            print("\n{} is {}.\n", scenario.name,
+                  failed == 0 ? "accepted" : fmt::format("not accepted: {} of {} items failed", failed, items.size()));
         }
-        if (!whole) fmt::print(stderr, "fabemu: interrupted; this is the list so far\n");
+        if (!whole) say("fabemu: interrupted; this is the list so far\n");
         return !whole ? kInterrupted : failed == 0 ? 0 : kFailed;
     }
 

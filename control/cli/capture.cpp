@@ -13,6 +13,7 @@
 #include "control/scenario/setting.h"
 #include "control/topology/input_error.h"
 #include "control/topology/quantity.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 namespace {
@@ -68,29 +69,28 @@ class Capture final : public Command {
         const Time duration = duration_.empty() ? kNever : option("--duration", duration_).parse(parse_time);
         if (file_ == "-" && isatty(STDOUT_FILENO) != 0)
             throw InputError("a capture is not for a terminal; pipe it on, or give -w a file");
-        std::signal(SIGPIPE, SIG_IGN);
 
         LabClient lab = client_for_node(pick_lab(lab_), node_);
         const json::value link = lab.request({{"request", "capture"}, {"node", node_}, {"peer", peer_}});
         std::error_code ignored;
-        if (std::filesystem::is_fifo(file_, ignored)) fmt::print(stderr, "Waiting for a reader of {}.\n", file_);
+        if (std::filesystem::is_fifo(file_, ignored)) say("Waiting for a reader of {}.\n", file_);
         PcapWriter writer = open_capture(file_, link.at("is_ethernet") == true);
         Interrupt interrupt;
         if (duration != kNever) deadline_ = WallClock::now() + std::chrono::ceil<WallClock::duration>(duration);
         try {
             writer.flush();
-            fmt::print(stderr, "Capturing between {} and {}. Ctrl-C stops.\n", node_, peer_);
+            say("Capturing between {} and {}. Ctrl-C stops.\n", node_, peer_);
             copy_records(lab, writer, interrupt);
         } catch (const std::system_error& error) {
             if (error.code().value() != EPIPE) throw;
-            return 0;  // the reader has seen enough
+            say("The capture has ended, because its reader has gone.\n");
+            return 0;
         }
 
         const auto missed = lab.read_answer().at("missed").to_number<uint64_t>();
-        fmt::print(stderr, "{} packets captured.\n", written_);
+        say("{} packets captured.\n", written_);
         if (missed == 0 || written_ == limit_) return 0;
-        fmt::print(stderr, "fabemu: {} packets are missing from the capture, because its reader stopped reading\n",
-                   missed);
+        say("fabemu: {} packets are missing from the capture, because its reader stopped reading\n", missed);
         return kFailed;
     }
 

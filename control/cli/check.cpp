@@ -3,10 +3,12 @@
 
 #include <set>
 
+#include "control/cli/output.h"
 #include "control/cli/spec_arguments.h"
 #include "control/cli/text.h"
 #include "control/insight/design_checks.h"
 #include "control/lab/installation.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 namespace {
@@ -40,27 +42,25 @@ class Check final : public Command {
         report["deadlock_free"] = design.deadlock_free ? json::value(*design.deadlock_free) : nullptr;
         report["findings"] = to_json(design.findings);
         if (json_) {
-            fmt::print("{}", pretty(report));
+            print("{}", pretty(report));
             return 0;
         }
-        fmt::print("{}: {}, {} with {}, {}, {}\n", scenario.name, counted(report["switches"], "switch", "switches"),
-                   counted(report["hosts"], "host", "hosts"), counted(report["adapters"], "adapter", "adapters"),
-                   counted(report["links"], "link", "links"), counted(report["flows"], "flow", "flows"));
+        print("{}: {}, {} with {}, {}, {}\n", scenario.name, counted(report["switches"], "switch", "switches"),
+              counted(report["hosts"], "host", "hosts"), counted(report["adapters"], "adapter", "adapters"),
+              counted(report["links"], "link", "links"), counted(report["flows"], "flow", "flows"));
         if (design.routing) {
-            fmt::print(
-                "Routing: {}{}\n", cell(report["routing"]),
-                design.deadlock_free == true ? ", free of deadlock: its channel dependencies have no cycle" : "");
+            print("Routing: {}{}\n", cell(report["routing"]),
+                  design.deadlock_free == true ? ", free of deadlock: its channel dependencies have no cycle" : "");
         }
-        if (!plan_.empty() && miscabled.empty()) fmt::print("Every cable is where {} has it.\n", plan_);
+        if (!plan_.empty() && miscabled.empty()) print("Every cable is where {} has it.\n", plan_);
         const size_t shown = plan_.empty() ? kFindingsOfKind : SIZE_MAX;
-        fmt::print("{}",
-                   design.findings.empty() ? "No findings.\n" : findings_text(report["findings"], "Finding, ", shown));
+        print("{}", design.findings.empty() ? "No findings.\n" : findings_text(report["findings"], "Finding, ", shown));
         return 0;
     }
 
     [[nodiscard]] Scenario load_plan() const {
         Scenario plan = load_scenario(plan_, {}, shipped_scenarios());
-        for (const std::string& warning : plan.warnings) fmt::print(stderr, "fabemu: warning: {}\n", warning);
+        for (const std::string& warning : plan.warnings) say("fabemu: warning: {}\n", warning);
         return plan;
     }
 

@@ -46,6 +46,7 @@ std::unique_ptr<Command> capture_command();
 std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> demo_command();
+std::unique_ptr<Command> doctor_command();
 std::unique_ptr<Command> down_command();
 std::unique_ptr<Command> exec_command();
 std::unique_ptr<Command> export_command();

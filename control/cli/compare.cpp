@@ -5,11 +5,14 @@
 
 #include "control/cli/case_runner.h"
 #include "control/cli/interrupt.h"
+#include "control/cli/output.h"
 #include "control/cli/report.h"
 #include "control/cli/spec_arguments.h"
 #include "control/run/result.h"
+#include "control/run/whole_file.h"
 #include "control/run/workers.h"
 #include "control/topology/input_error.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 namespace {
@@ -64,7 +67,7 @@ class Compare final : public Command {
         const json::object comparison{
             {"vary", key_}, {"values", json::array(values_.begin(), values_.end())}, {"runs", runs}};
         const std::string text = comparison_text(scenarios.front().name, comparison);
-        fmt::print("{}", json_ ? pretty(comparison) : text);
+        print("{}", json_ ? pretty(comparison) : text);
         if (!out_.empty()) {
             write_file(out_ + "/comparison.json", pretty(comparison));
             write_file(out_ + "/comparison.txt", text);
@@ -97,7 +100,7 @@ class Compare final : public Command {
                 throw InputError("the runs would write over each other's captures; give --out DIR");
         }
         for (const std::string& warning : scenarios.front().warnings) {
-            if (warnings.count(warning) == scenarios.size()) fmt::print(stderr, "fabemu: warning: {}\n", warning);
+            if (warnings.count(warning) == scenarios.size()) say("fabemu: warning: {}\n", warning);
         }
         return scenarios;
     }

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "control/cli/command.h"
+#include "control/cli/output.h"
 #include "control/cli/text.h"
 #include "control/lab/background_lab.h"
 #include "control/lab/client.h"
@@ -28,10 +29,10 @@ class Demo final : public Command {
 
     int run() override {
         const Scenario scenario = load_scenario(kFabric, {{kRate, kRate}}, shipped_scenarios());
-        fmt::print("$ fabemu up {} --set {}\n", kFabric, kRate);
+        print("$ fabemu up {} --set {}\n", kFabric, kRate);
         const BackgroundLab lab(scenario, fmt::format("demo-{}", getpid()), BackgroundLab::Lifetime::this_object);
         lab_ = lab.name();
-        fmt::print(
+        print(
             "\n{} switches in three tiers and {} hosts are up. The subnet manager on h0 discovered them, gave out "
             "LIDs\n"
             "and programmed {} routes, with {} management packets.\n\n",
@@ -39,20 +40,19 @@ class Demo final : public Command {
             cell(lab.status().at("smps")));
 
         finish(start({"show", "path", kClient, kServer}, false));
-        fmt::print("\nThe programs below are the distribution's own, unmodified. They find an ordinary adapter.\n\n");
+        print("\nThe programs below are the distribution's own, unmodified. They find an ordinary adapter.\n\n");
         finish(start({"exec", kClient, "--", "ibv_devinfo"}, false));
         pair({"ibv_rc_pingpong", "-c", "-n", "200"});
 
         const auto before = bytes_sent();
-        fmt::print("\n");
+        print("\n");
         pair({"ib_write_bw", "-F", "--report_gbits", "-n", "4000"});
         explain(scenario, before);
         return 0;
     }
 
     pid_t start(Words words, bool in_background) {
-        fmt::print("$ fabemu {}{}\n", fmt::join(words, " "), in_background ? " &" : "");
-        std::fflush(stdout);
+        cli::print("$ fabemu {}{}\n", fmt::join(words, " "), in_background ? " &" : "");
         words.insert(words.begin(), own_program());
         const UniqueFd nothing(in_background ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1);
         return spawn(words, {{"FABEMU_LAB", lab_}}, {-1, nothing.get()});
@@ -62,7 +62,9 @@ class Demo final : public Command {
         const int status = wait_for(child, true).value_or(0);
         if (status == 127)
             throw std::runtime_error("the demo needs Debian's ibverbs-utils, ibverbs-providers and perftest");
-        if (status != 0) throw std::runtime_error(fmt::format("the demo's last command failed with status {}", status));
+        if (status != 0)
+            throw std::runtime_error(
+                fmt::format("the demo's last command failed with status {}; 'fabemu doctor' may know why", status));
     }
 
     void pair(const Words& program) {
@@ -94,7 +96,7 @@ class Demo final : public Command {
         headers.bth.opcode = IBV_OPCODE_RC_RDMA_WRITE_MIDDLE;
         const LinkSpec& link = scenario.graph.links().front().spec;
         const uint32_t frame = headers.frame_size(link.mtu);
-        fmt::print(
+        print(
             "\nA {:g} Gb/s link carries {} bytes of payload in each packet of {}, so the most that ib_write_bw can "
             "report is\n"
             "{:.2f} Gb/s. This is what each switch sent meanwhile, by its PortXmitData counters:\n\n",
@@ -118,8 +120,8 @@ class Demo final : public Command {
             if (sent != 0) table.add({name, format_size(sent), fmt::format("{}", fmt::join(roles, " and "))});
             silent += sent == 0 ? 1 : 0;
         }
-        fmt::print("{}\nThe other {} switches sent nothing. Next, try 'fabemu up {}', or 'fabemu run parking-lot'.\n",
-                   table.text(), silent, kFabric);
+        print("{}\nThe other {} switches sent nothing. Next, try 'fabemu up {}', or 'fabemu run parking-lot'.\n",
+              table.text(), silent, kFabric);
     }
 
     std::string lab_;

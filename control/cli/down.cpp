@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "control/cli/command.h"
+#include "control/cli/output.h"
 #include "control/lab/client.h"
 #include "control/lab/lab_folder.h"
 
@@ -16,13 +17,13 @@ class Down final : public Command {
         const std::string requested = requested_lab(lab_);
         if (requested.empty() ? running_labs().empty() : !lab_is_running(requested)) {
             if (const auto cleared = clear_dead_labs(requested); !cleared.empty()) {
-                for (const std::string& name : cleared) fmt::print("Lab '{}' had died; its files are removed.\n", name);
+                for (const std::string& name : cleared) print("Lab '{}' had died; its files are removed.\n", name);
                 return 0;
             }
         }
         const std::string lab = pick_lab(lab_);
         take_down(lab);
-        fmt::print("Lab '{}' is down.\n", lab);
+        print("Lab '{}' is down.\n", lab);
         return 0;
     }
 

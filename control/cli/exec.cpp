@@ -12,6 +12,7 @@
 #include "control/lab/orphan_guard.h"
 #include "control/lab/veth_wiring.h"
 #include "control/topology/input_error.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 namespace {
@@ -48,10 +49,9 @@ void warn_if_apart_from_gateway(const std::string& lab, pid_t lab_pid) {
     if (!fs::exists(lab_folder(lab) / abi::kGatewaySocket, unknown)) return;
     const fs::path theirs = fs::read_symlink(fmt::format("/proc/{}/ns/net", lab_pid), unknown);
     if (!unknown && theirs != fs::read_symlink("/proc/self/ns/net", unknown)) {
-        fmt::print(stderr,
-                   "fabemu: warning: lab '{}' is in another network namespace, so TCP will not reach guests, hosts "
-                   "outside or other parts\n",
-                   lab);
+        say("fabemu: warning: lab '{}' is in another network namespace, so TCP will not reach guests, hosts "
+            "outside or other parts\n",
+            lab);
     }
 }
 

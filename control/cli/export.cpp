@@ -1,6 +1,7 @@
 // fabemu export
 #include <fmt/core.h>
 
+#include "control/cli/output.h"
 #include "control/cli/spec_arguments.h"
 #include "control/scenario/setting.h"
 #include "control/topology/exporters.h"
@@ -11,14 +12,13 @@ namespace {
 class Export final : public Command {
     void declare(Arguments& arguments) override {
         spec_.declare(arguments);
-        arguments.optional("--format", "FORMAT", format_, "yaml (the default), ibnetdiscover, slurm or dot");
+        arguments.optional("--format", "yaml|ibnetdiscover|slurm|dot", format_, "By default yaml");
     }
 
     int run() override {
         constexpr std::array kWriters{to_yaml, to_ibnetdiscover, to_slurm, to_dot};
-        const Setting format{Setting::Kind::text, "--format", "", "", format_};
-        const auto write = kWriters.at(format.choice({"yaml", "ibnetdiscover", "slurm", "dot"}));
-        fmt::print("{}", write(spec_.load().graph));
+        const auto write = kWriters.at(option("--format", format_).choice({"yaml", "ibnetdiscover", "slurm", "dot"}));
+        print("{}", write(spec_.load().graph));
         return 0;
     }
 

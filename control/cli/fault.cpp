@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "control/cli/command.h"
+#include "control/cli/output.h"
 #include "control/cli/text.h"
 #include "control/lab/federation.h"
 #include "control/lab/lab_folder.h"
@@ -29,17 +30,17 @@ class Fault final : public Command {
                                                             {"all", all_},
                                                             {"words", json::array(words_.begin(), words_.end())}});
         if (json_) {
-            fmt::print("{}", pretty(answer));
+            print("{}", pretty(answer));
         } else if (action_ == "add") {
-            fmt::print("Added {0} ({1}). 'fabemu fault rm {0}' removes it.\n", cell(answer.at("name")),
-                       cell(answer.at("target")));
+            print("Added {0} ({1}). 'fabemu fault rm {0}' removes it.\n", cell(answer.at("name")),
+                  cell(answer.at("target")));
         } else if (const json::array& faults = answer.at("faults").as_array(); faults.empty()) {
-            fmt::print("This lab has no faults.\n");
+            print("This lab has no faults.\n");
         } else if (action_ == "list") {
-            fmt::print("{}", faults_text(faults));
+            print("{}", faults_text(faults));
         } else {
             for (const json::value& fault : faults) {
-                fmt::print("Removed {}, after {}.\n", cell(fault.at("name")), counted(fault.at("hits"), "hit", "hits"));
+                print("Removed {}, after {}.\n", cell(fault.at("name")), counted(fault.at("hits"), "hit", "hits"));
             }
         }
         return 0;

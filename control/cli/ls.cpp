@@ -2,9 +2,11 @@
 #include <fmt/core.h>
 
 #include "control/cli/command.h"
+#include "control/cli/output.h"
 #include "control/cli/text.h"
 #include "control/lab/federation.h"
 #include "control/lab/lab_folder.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 namespace {
@@ -23,14 +25,14 @@ class Ls final : public Command {
             try {
                 labs.push_back(ask_lab(name, {{"request", "status"}}, kPatienceMs));
             } catch (const LabClient::Lost& lost) {
-                fmt::print(stderr, "fabemu: {}\n", lost.what());
+                say("fabemu: {}\n", lost.what());
                 silent = silent || lab_is_running(name);
             }
         }
         if (json_) {
-            fmt::print("{}", pretty(json::object{{"labs", labs}}));
+            print("{}", pretty(json::object{{"labs", labs}}));
         } else if (labs.empty() && !silent) {
-            fmt::print("No lab is running.\n");
+            print("No lab is running.\n");
         } else {
             print_table(labs);
         }
@@ -46,13 +48,11 @@ class Ls final : public Command {
                        fmt::format("{:.0f} s", number_of(lab.at("uptime_s"))),
                        fmt::format("{:.1f}x", number_of(lab.at("slowdown"))), cell(lab.at("pid"))});
         }
-        fmt::print("{}", table.text());
+        print("{}", table.text());
         for (const json::value& lab : labs) {
             const std::string prefix = cell(lab.at("name")) + ": ";
-            for (const json::value& who : lab.at("ended").as_array())
-                fmt::print("{}{} has ended.\n", prefix, cell(who));
-            fmt::print("{}{}", ports_down_text(lab.at("ports_down"), prefix),
-                       findings_text(lab.at("findings"), prefix));
+            for (const json::value& who : lab.at("ended").as_array()) print("{}{} has ended.\n", prefix, cell(who));
+            print("{}{}", ports_down_text(lab.at("ports_down"), prefix), findings_text(lab.at("findings"), prefix));
         }
     }
 

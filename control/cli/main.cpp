@@ -5,43 +5,14 @@
 
 #include <csignal>
 
-#include "control/cli/command.h"
+#include "control/cli/command_table.h"
+#include "control/cli/output.h"
 #include "control/lab/lab_folder.h"
 #include "control/lab/process.h"
 #include "control/topology/input_error.h"
 
 namespace fabemu::cli {
 namespace {
-
-struct Entry {
-    const char* name;
-    const char* summary;
-    std::unique_ptr<Command> (*make)();
-};
-
-constexpr std::array<Entry, 21> kCommands{{
-    {"demo", "Run real verbs programs across a three-tier fabric, and explain the result", demo_command},
-    {"up", "Start a lab in the background", up_command},
-    {"exec", "Run a program on one of a lab's hosts", exec_command},
-    {"shell", "Start a shell on one of a lab's hosts", shell_command},
-    {"down", "End a lab and its programs", down_command},
-    {"with", "Start a lab, run a command, and end the lab", with_command},
-    {"run", "Run a scenario to its end, and report", run_command},
-    {"compare", "Run a scenario once for each value of a key, such as the mode, side by side", compare_command},
-    {"check", "Validate, count and analyse, without traffic", check_command},
-    {"plan", "Size a GPU cluster's fabric, and write its topology and its rail table", plan_command},
-    {"accept", "Run a cluster's acceptance list, and report on it", accept_command},
-    {"export", "Write a topology as YAML, or for ibnetdiscover, Slurm or Graphviz", export_command},
-    {"ls", "List the running labs", ls_command},
-    {"show", "Show a lab's health, ports, routes, counters, partitions or flows, or a path", show_command},
-    {"why", "Explain what has failed or is slow in a lab: the place, the cause and the remedy", why_command},
-    {"trace", "Follow the next packets of a flow hop by hop", trace_command},
-    {"top", "Watch a lab's busiest and most blocked ports, and its flows", top_command},
-    {"ui", "Have a lab serve its dashboard and its telemetry on loopback", ui_command},
-    {"fault", "Add, list or remove faults on a running lab", fault_command},
-    {"capture", "Write what crosses a link to a file or pipe, for Wireshark", capture_command},
-    {"sweep", "Have the subnet manager discover and program a lab again", sweep_command},
-}};
 
 class Parser final : public Arguments {
 public:
@@ -90,7 +61,7 @@ public:
             std::reverse(words.begin(), words.end());
             app_.parse(words);
         } catch (const CLI::CallForHelp&) {
-            fmt::print("{}", app_.help());
+            print_text(app_.help());
             return false;
         } catch (const CLI::ParseError& error) {
             refuse(error.what());
@@ -125,29 +96,36 @@ private:
     std::vector<std::string>* program_ = nullptr;
 };
 
-void print_usage(FILE* stream) {
-    fmt::print(stream,
-               "fabemu emulates an InfiniBand or RoCEv2 fabric, packet by packet, for unmodified verbs programs.\n\n"
-               "Usage: fabemu COMMAND [ARGUMENTS]\n\n");
-    for (const Entry& entry : kCommands) fmt::print(stream, "  {:<9}{}\n", entry.name, entry.summary);
-    fmt::print(stream, "\n'fabemu COMMAND --help' says more. To begin, try 'fabemu demo'.\n");
+std::string usage() {
+    std::string text = fmt::format("fabemu {}.\n\nUsage: fabemu COMMAND [ARGUMENTS]\n\n", kPurpose);
+    for (const Entry& entry : kCommands) text += fmt::format("  {:<9}{}\n", entry.name, entry.summary);
+    return text + "\n'fabemu COMMAND --help' says more. To begin, try 'fabemu demo'.\n";
+}
+
+/// Empty unless the first word asks about the program itself.
+std::optional<std::string> about_program(const std::vector<std::string>& words) {
+    const std::string& name = words.front();
+    if (name == "--help" || name == "-h" || name == "help") return usage();
+    if (name == "--version") return "fabemu " FABEMU_VERSION "\n";
+    if (name == "--manual") return manual(FABEMU_VERSION);
+    if (name != "--complete") return std::nullopt;
+    std::string lines;
+    for (const std::string& word : completions({words.begin() + 1, words.end()})) lines.append(word).append("\n");
+    return lines;
 }
 
 int dispatch(std::vector<std::string> words) {
     if (words.empty()) {
-        print_usage(stderr);
+        std::fputs(usage().c_str(), stderr);
         return kBadInput;
     }
     if (words.size() == 2 && words[0] == "help") words = {words[1], "--help"};
+    if (const auto text = about_program(words)) {
+        print_text(*text);
+        return 0;
+    }
+
     const std::string name = words.front();
-    if (name == "--help" || name == "-h" || name == "help") {
-        print_usage(stdout);
-        return 0;
-    }
-    if (name == "--version") {
-        fmt::print("fabemu {}\n", FABEMU_VERSION);
-        return 0;
-    }
     std::vector<std::string> known;
     for (const Entry& entry : kCommands) {
         known.emplace_back(entry.name);
@@ -165,6 +143,11 @@ int dispatch(std::vector<std::string> words) {
 /// Undoes what a caller may have left that would mislead us or the lab.
 void settle_inheritance() {
     std::signal(SIGCHLD, SIG_DFL);
+    // A closed pipe, or a file past its limit, is to be an error like any other. A program that we become would inherit
+    // that a signal is ignored, but does not inherit a handler.
+    for (const int signal : {SIGPIPE, SIGXFSZ}) {
+        if (std::signal(signal, [](int /*signal*/) {}) == SIG_IGN) std::signal(signal, SIG_IGN);
+    }
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
         if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) break;
     }
@@ -173,9 +156,8 @@ void settle_inheritance() {
     }
 }
 
-int complain(const std::exception& error, int status) {
-    std::fflush(stdout);
-    std::fprintf(stderr, "fabemu: %s\n", error.what());
+int complain(const char* problem, int status) {
+    std::fprintf(stderr, "fabemu: %s\n", problem);
     return status;
 }
 
@@ -187,14 +169,15 @@ int main(int argc, char** argv) {
     try {
         cli::settle_inheritance();
         const int status = cli::dispatch({argv + 1, argv + argc});
-        if (std::fflush(stdout) != 0)
-            throw std::system_error(errno, std::generic_category(), "cannot write the output");
+        cli::check_output();
         return status;
     } catch (const InputError& error) {
-        return cli::complain(error, cli::kBadInput);
+        return cli::complain(error.what(), cli::kBadInput);
     } catch (const LaunchError& error) {
-        return cli::complain(error, error.status());
+        return cli::complain(error.what(), error.status());
+    } catch (const std::bad_alloc&) {
+        return cli::complain("out of memory; take a smaller fabric, fewer flows or smaller buffers", cli::kFailed);
     } catch (const std::exception& error) {
-        return cli::complain(error, cli::kFailed);
+        return cli::complain(error.what(), cli::kFailed);
     }
 }

@@ -2,13 +2,15 @@
 #include <fmt/format.h>
 
 #include "control/cli/command.h"
-#include "control/cli/runner.h"
+#include "control/cli/output.h"
 #include "control/cli/text.h"
 #include "control/planner/census.h"
 #include "control/planner/sizing.h"
+#include "control/run/whole_file.h"
 #include "control/scenario/setting.h"
 #include "control/topology/generators.h"
 #include "control/topology/quantity.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 namespace {
@@ -111,9 +113,8 @@ class Plan final : public Command {
         plan["managers"] = json::array(managers.begin(), managers.end());
         plan["topology"] = generator;
         if (graph.size() > raw(Lid::last_unicast))
-            fmt::print(stderr,
-                       "fabemu: warning: that is more nodes than an InfiniBand subnet has LIDs, so the topology is for "
-                       "RoCE\n");
+            say("fabemu: warning: that is more nodes than an InfiniBand subnet has LIDs, so the topology is for "
+                "RoCE\n");
         if (!out_.empty()) {
             const std::string mode = graph.size() > raw(Lid::last_unicast)
                                          ? "mode: roce"
@@ -121,7 +122,7 @@ class Plan final : public Command {
             write_file(out_, fmt::format("version: 1\ntopology: {}\nlink: {{rate: {}}}\n{}\n", generator, rate_, mode));
         }
         if (!rail_table_.empty()) write_file(rail_table_, rail_table(graph));
-        fmt::print("{}", json_ ? pretty(plan) : plan_text(plan));
+        print("{}", json_ ? pretty(plan) : plan_text(plan));
         return 0;
     }
 
@@ -130,8 +131,7 @@ class Plan final : public Command {
         usual.shape.pod = 0;
         usual.at_spines.reset();
         if (const size_t fewest = Tiers(build_cluster(size_cluster(usual), {})).top(); fewest < tiers)
-            fmt::print(stderr, "fabemu: warning: pods of {} servers take {} tiers, where others would take {}\n", pod_,
-                       tiers, fewest);
+            say("fabemu: warning: pods of {} servers take {} tiers, where others would take {}\n", pod_, tiers, fewest);
     }
 
     [[nodiscard]] ClusterNeeds needs() const {

@@ -6,6 +6,7 @@
 
 #include "control/run/run.h"
 #include "control/topology/quantity.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 
@@ -28,8 +29,7 @@ public:
         if (const auto share = run.progress())
             bar = fmt::format("[{:<{}}] {:3.0f}%  ", std::string(static_cast<size_t>(*share * kWidth), '#'), kWidth,
                               100 * *share);
-        fmt::print(stderr, "\r{}{} of fabric time, {} s\033[K", bar, format_time(run.now() - run.zero()),
-                   (now - started_) / 1s);
+        say("\r{}{} of fabric time, {} s\033[K", bar, format_time(run.now() - run.zero()), (now - started_) / 1s);
     }
 
 private:

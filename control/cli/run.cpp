@@ -7,11 +7,14 @@
 #include "control/cli/interrupt.h"
 #include "control/cli/junit.h"
 #include "control/cli/launcher.h"
+#include "control/cli/output.h"
 #include "control/cli/report.h"
 #include "control/cli/runner.h"
 #include "control/cli/spec_arguments.h"
 #include "control/run/result.h"
+#include "control/run/whole_file.h"
 #include "control/topology/input_error.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 namespace {
@@ -74,14 +77,14 @@ class RunCommand final : public Command {
             if (options_.parallelism.leads()) throw;
         } catch (const std::exception& error) {
             if (!processes) throw;
-            fmt::print(stderr, "fabemu: rank {}: {}\n", processes->own(), error.what());
+            say("fabemu: rank {}: {}\n", processes->own(), error.what());
             processes->abandon(kFailed);
         }
         return options_.parallelism.leads() ? report(*scenario_, outcome) : 0;
     }
 
     [[nodiscard]] int report(const Scenario& scenario, const Outcome& outcome) const {
-        fmt::print("{}", json_ ? pretty(outcome.result) : report_text(scenario.name, outcome.result, why_));
+        print("{}", json_ ? pretty(outcome.result) : report_text(scenario.name, outcome.result, why_));
         if (!options_.out.empty()) keep_outcome(options_.out, scenario.name, outcome);
         if (!junit_.empty()) {
             const std::string trouble = outcome.interrupted ? "it was interrupted" : outcome.capture_error;

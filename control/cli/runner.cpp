@@ -21,7 +21,9 @@
 #include "control/run/result.h"
 #include "control/run/run.h"
 #include "control/run/views.h"
+#include "control/run/whole_file.h"
 #include "control/topology/input_error.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 namespace {
@@ -48,14 +50,12 @@ void warn_of_open_end(const Scenario& scenario) {
     const auto endless =
         std::find_if(scenario.flows.begin(), scenario.flows.end(), [](const FlowSpec& flow) { return !flow.size; });
     if (scenario.slowdown && scenario.apps.empty())
-        fmt::print(stderr, "fabemu: warning: 'clock: fabric' is for programs, and {} has no apps\n", scenario.name);
+        say("fabemu: warning: 'clock: fabric' is for programs, and {} has no apps\n", scenario.name);
     if (scenario.flows.empty() && scenario.collectives.empty() && scenario.apps.empty()) {
-        fmt::print(stderr, "fabemu: warning: {} has no traffic and no apps, so the run ends once the fabric is up\n",
-                   scenario.name);
+        say("fabemu: warning: {} has no traffic and no apps, so the run ends once the fabric is up\n", scenario.name);
     } else if (endless != scenario.flows.end() && !scenario.duration && scenario.apps.empty()) {
-        fmt::print(stderr,
-                   "fabemu: warning: flow {} has no size and the run has no duration; it goes on until Ctrl-C\n",
-                   endless->name);
+        say("fabemu: warning: flow {} has no size and the run has no duration; it goes on until Ctrl-C\n",
+            endless->name);
     }
 }
 
@@ -65,8 +65,8 @@ Outcome outcome_of(Run& run, json::object result, bool interrupted, const RunOpt
         return flow.status() == Flow::Status::done && flow.ended() <= warm;
     });
     if (early != 0 && run.fabric().team().leads())
-        fmt::print(stderr, "fabemu: warning: {} of the flows ended within the warmup, so their gbps is 0\n", early);
-    Outcome outcome{.result = std::move(result), .capture_error = run.flush_captures(), .interrupted = interrupted};
+        say("fabemu: warning: {} of the flows ended within the warmup, so their gbps is 0\n", early);
+    Outcome outcome{.result = std::move(result), .capture_error = run.finish_captures(), .interrupted = interrupted};
     if (options.out.empty()) return outcome;
     const std::vector<Frame> frames = run.take_recording();
     if (!frames.empty()) outcome.files = series_of(frames, run.observatory());
@@ -84,8 +84,8 @@ Outcome run_virtual(const Scenario& scenario, const RunOptions& options) {
     Run run(scenario, buffers, {true, options.out, {}, kLargeFabric, !options.out.empty(), options.parallelism});
     const Team& team = run.fabric().team();
     if (team.leads() && team.busy_shards() < options.parallelism.count()) {
-        fmt::print(stderr, "fabemu: warning: {} has work for only {} of the {} {}\n", scenario.name, team.busy_shards(),
-                   options.parallelism.count(), options.parallelism.processes != nullptr ? "ranks" : "threads");
+        say("fabemu: warning: {} has work for only {} of the {} {}\n", scenario.name, team.busy_shards(),
+            options.parallelism.count(), options.parallelism.processes != nullptr ? "ranks" : "threads");
     }
     Interrupt interrupt;
     const bool interrupted = !drive(run, interrupt, options.progress);
@@ -139,11 +139,14 @@ Outcome run_scenario(const Scenario& scenario, const RunOptions& options) {
     if (speaks) warn_of_open_end(scenario);
     Outcome outcome = is_live(scenario, options) ? run_live(scenario, options) : run_virtual(scenario, options);
     outcome.result["cost"] = cost_since(started, options.parallelism.processes);
-    if (outcome.interrupted && speaks) fmt::print(stderr, "fabemu: interrupted; this is the result so far\n");
+    if (outcome.interrupted && speaks) say("fabemu: interrupted; this is the result so far\n");
     return outcome;
 }
 
 void keep_outcome(const std::string& out, const std::string& scenario, const Outcome& outcome) {
+    // What an earlier run has left must not be taken for this one's, if that cannot all be written.
+    for (const char* name : {"result.json", "report.txt", "report.html"}) fs::remove(fs::path(out) / name);
+    for (const auto& file : outcome.files) fs::remove(fs::path(out) / file.first);
     write_file(fs::path(out) / "result.json", pretty(outcome.result));
     for (const auto& [name, content] : outcome.files) write_file(fs::path(out) / name, content);
     const std::string text = report_text(scenario, outcome.result);
@@ -155,17 +158,6 @@ void write_page(const fs::path& file, const std::string& title, json::array repl
     json::object data{{"title", title}, {"text", text}};
     data["runs"] = std::move(replays);
     write_file(file, page_of(page_assets(), data));
-}
-
-void write_file(const fs::path& path, const std::string& content) {
-    const fs::path partial = path.string() + ".partial";
-    std::ofstream file(partial, std::ios::binary);
-    if (!(file << content).flush()) {
-        const int error = errno;
-        fs::remove(partial);
-        throw std::runtime_error(fmt::format("cannot write {}: {}", path.string(), std::strerror(error)));
-    }
-    fs::rename(partial, path);
 }
 
 }  // namespace fabemu::cli

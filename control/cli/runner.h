@@ -48,7 +48,4 @@ void keep_outcome(const std::string& out, const std::string& scenario, const Out
 void write_page(const std::filesystem::path& file, const std::string& title, json::array replays,
                 const std::string& text);
 
-/// The file appears whole or not at all.
-void write_file(const std::filesystem::path& path, const std::string& content);
-
 }  // namespace fabemu::cli

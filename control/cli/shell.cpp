@@ -5,6 +5,7 @@
 #include "control/cli/command.h"
 #include "control/cli/exec.h"
 #include "control/lab/lab_folder.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 namespace {
@@ -19,8 +20,7 @@ class Shell final : public Command {
         const char* shell = std::getenv("SHELL");
         const std::string lab = pick_lab(lab_);
         become_program_of(lab, host_, {shell != nullptr && *shell != 0 ? shell : "/bin/sh"}, [&] {
-            if (isatty(STDIN_FILENO) != 0)
-                fmt::print(stderr, "This shell is on {} of lab {}; 'exit' leaves it.\n", host_, lab);
+            if (isatty(STDIN_FILENO) != 0) say("This shell is on {} of lab {}; 'exit' leaves it.\n", host_, lab);
         });
     }
 

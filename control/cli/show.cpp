@@ -5,6 +5,7 @@
 
 #include "control/cli/command.h"
 #include "control/cli/health_text.h"
+#include "control/cli/output.h"
 #include "control/cli/text.h"
 #include "control/lab/federation.h"
 #include "control/lab/lab_folder.h"
@@ -175,7 +176,7 @@ class Show final : public Command {
         const json::value shown =
             ask_lab(pick_lab(lab_),
                     {{"request", "show"}, {"what", what_}, {"names", json::array(names_.begin(), names_.end())}});
-        fmt::print("{}", json_ ? pretty(shown) : view->text(shown));
+        print("{}", json_ ? pretty(shown) : view->text(shown));
         return 0;
     }
 

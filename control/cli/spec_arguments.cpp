@@ -7,16 +7,13 @@
 #include "control/run/result.h"
 #include "control/scenario/setting.h"
 #include "control/topology/quantity.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 
-std::optional<unsigned> count_in(const std::string& option, const std::string& text) {
+std::optional<unsigned> count_in(const char* name, const std::string& text) {
     constexpr unsigned kMost = 1024;
-    try {
-        return text.empty() ? std::nullopt : std::optional(static_cast<unsigned>(parse_integer(text, 1, kMost)));
-    } catch (const InputError& error) {
-        throw InputError("{}: {}", option, error.what());
-    }
+    return text.empty() ? std::nullopt : std::optional(static_cast<unsigned>(option(name, text).integer(1, kMost)));
 }
 
 void SpecArguments::declare(Arguments& arguments) {
@@ -47,15 +44,15 @@ std::vector<Override> SpecArguments::overrides() const {
 
 bool SpecArguments::sets(const std::string& key) const {
     const auto given = overrides();
-    return std::any_of(given.begin(), given.end(),
-                       [&](const Override& each) { return each.assignment.starts_with(key + "="); });
+    return std::any_of(given.begin(), given.end(), [&](const Override& each) {
+        return is_same_word(each.assignment.substr(0, each.assignment.find('=')), key);
+    });
 }
 
 Scenario SpecArguments::load_quietly(const std::vector<Override>& more) const {
     std::vector<Override> all = overrides();
     all.insert(all.end(), more.begin(), more.end());
-    const bool wired =
-        !wire_.empty() && Setting{Setting::Kind::text, "--wire", "", "", wire_}.choice({"memory", "veth"}) == 1;
+    const bool wired = !wire_.empty() && option("--wire", wire_).choice({"memory", "veth"}) == 1;
     Scenario scenario = load_scenario(spec_, all, shipped_scenarios(), {part_, wired});
     validate_expectations(scenario);
     return scenario;
@@ -63,7 +60,7 @@ Scenario SpecArguments::load_quietly(const std::vector<Override>& more) const {
 
 Scenario SpecArguments::load() const {
     Scenario scenario = load_quietly({});
-    for (const std::string& warning : scenario.warnings) fmt::print(stderr, "fabemu: warning: {}\n", warning);
+    for (const std::string& warning : scenario.warnings) say("fabemu: warning: {}\n", warning);
     return scenario;
 }
 
@@ -73,8 +70,8 @@ Scenario SpecArguments::load_for_lab() const {
     if (scenario.duration) unused.emplace_back("'duration'");
     if (!scenario.expectations.empty()) unused.emplace_back("'expect'");
     if (!unused.empty()) {
-        fmt::print(stderr, "fabemu: warning: only 'fabemu run' acts on {}; this lab stays up until it is taken down\n",
-                   fmt::join(unused, " and "));
+        say("fabemu: warning: only 'fabemu run' acts on {}; this lab stays up until it is taken down\n",
+            fmt::join(unused, " and "));
     }
     return scenario;
 }

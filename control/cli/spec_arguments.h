@@ -7,7 +7,7 @@
 namespace fabemu::cli {
 
 /// Of threads or of runs at once. Empty if the option was not given. Throws InputError.
-std::optional<unsigned> count_in(const std::string& option, const std::string& text);
+std::optional<unsigned> count_in(const char* name, const std::string& text);
 
 class SpecArguments {
 public:

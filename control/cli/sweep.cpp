@@ -2,9 +2,11 @@
 #include <fmt/core.h>
 
 #include "control/cli/command.h"
+#include "control/cli/output.h"
 #include "control/cli/text.h"
 #include "control/lab/client.h"
 #include "control/lab/lab_folder.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 namespace {
@@ -17,14 +19,12 @@ class Sweep final : public Command {
 
     int run() override {
         const json::value found = LabClient(pick_lab(lab_)).request({{"request", "sweep"}});
-        for (const json::value& failure : found.at("failures").as_array())
-            fmt::print(stderr, "fabemu: {}\n", cell(failure));
+        for (const json::value& failure : found.at("failures").as_array()) say("fabemu: {}\n", cell(failure));
         if (json_) {
-            fmt::print("{}", pretty(found));
+            print("{}", pretty(found));
         } else {
-            fmt::print("The subnet manager found {}, {} and {}.\n", counted(found.at("switches"), "switch", "switches"),
-                       counted(found.at("adapters"), "adapter", "adapters"),
-                       counted(found.at("links"), "link", "links"));
+            print("The subnet manager found {}, {} and {}.\n", counted(found.at("switches"), "switch", "switches"),
+                  counted(found.at("adapters"), "adapter", "adapters"), counted(found.at("links"), "link", "links"));
         }
         return found.at("failures").as_array().empty() ? 0 : kFailed;
     }

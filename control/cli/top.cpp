@@ -3,6 +3,7 @@
 
 #include "control/cli/command.h"
 #include "control/cli/interrupt.h"
+#include "control/cli/output.h"
 #include "control/cli/screen.h"
 #include "control/cli/text.h"
 #include "control/lab/federation.h"
@@ -90,7 +91,7 @@ class Top final : public Command {
         if (!json_ && !once_ && isatty(STDOUT_FILENO) != 0 && isatty(STDIN_FILENO) != 0)
             return keep_showing(lab, watch, period_ms);
         poll(nullptr, 0, period_ms);
-        fmt::print("{}", json_ ? pretty(watch.take()) : frame_text(lab, watch.take(), kPlainRows));
+        print("{}", json_ ? pretty(watch.take()) : frame_text(lab, watch.take(), kPlainRows));
         return 0;
     }
 

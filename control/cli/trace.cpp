@@ -2,12 +2,14 @@
 #include <fmt/format.h>
 
 #include "control/cli/interrupt.h"
+#include "control/cli/output.h"
 #include "control/cli/subject_arguments.h"
 #include "control/cli/text.h"
 #include "control/insight/tracer.h"
 #include "control/lab/client.h"
 #include "control/lab/lab_folder.h"
 #include "control/topology/quantity.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 namespace {
@@ -58,12 +60,11 @@ class Trace final : public Command {
         request["count"] = option("--count", count_).integer(1, Tracer::kMostPackets);
         const json::value answer = follow(request, option("--timeout", timeout_).parse(parse_time));
         const json::array& packets = answer.at("packets").as_array();
-        if (json_) fmt::print("{}", pretty(answer));
+        if (json_) print("{}", pretty(answer));
         for (size_t index = 0; index < packets.size() && !json_; ++index)
-            fmt::print("{}{}", index != 0 ? "\n" : "", journey_text(packets[index], answer.at("mode") == "roce"));
+            print("{}{}", index != 0 ? "\n" : "", journey_text(packets[index], answer.at("mode") == "roce"));
         if (!packets.empty()) return 0;
-        fmt::print(stderr,
-                   "fabemu: no such packet was sent meanwhile; if there should be some, 'fabemu why' may know\n");
+        say("fabemu: no such packet was sent meanwhile; if there should be some, 'fabemu why' may know\n");
         return kFailed;
     }
 
@@ -76,7 +77,7 @@ class Trace final : public Command {
             request["is_last"] = interrupt.came() || std::chrono::steady_clock::now() - start >= timeout;
             json::value answer = lab.request(request);
             if (answer.as_object().contains("packets")) return answer;
-            if (is_first) fmt::print(stderr, "Tracing. Ctrl-C reports what there is.\n");
+            if (is_first) say("Tracing. Ctrl-C reports what there is.\n");
             poll(nullptr, 0, kIntervalMs);
         }
     }

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "control/cli/command.h"
+#include "control/cli/output.h"
 #include "control/cli/text.h"
 #include "control/lab/client.h"
 #include "control/lab/lab_folder.h"
@@ -25,11 +26,11 @@ class Ui final : public Command {
         const json::value answer =
             LabClient(pick_lab(lab_)).request({{"request", "ui"}, {"port", port}, {"stop", stop_}});
         if (json_) {
-            fmt::print("{}", pretty(answer));
+            print("{}", pretty(answer));
         } else if (stop_) {
-            fmt::print("The lab serves no page now.\n");
+            print("The lab serves no page now.\n");
         } else {
-            fmt::print(
+            print(
                 "Page:       {}\nPrometheus: {}\nStream:     {}?period=100ms\n\nThe lab serves these until 'fabemu ui "
                 "--stop' or its end.\n",
                 cell(answer.at("url")), cell(answer.at("metrics")), cell(answer.at("stream")));

@@ -1,10 +1,12 @@
 // fabemu up
 #include <fmt/core.h>
 
+#include "control/cli/output.h"
 #include "control/cli/spec_arguments.h"
 #include "control/cli/text.h"
 #include "control/lab/background_lab.h"
 #include "control/lab/lab_folder.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 namespace {
@@ -23,35 +25,34 @@ class Up final : public Command {
         const std::string usual = placement.stands_alone() ? placement.parts[placement.own_part] : "default";
         const BackgroundLab lab(scenario, requested.empty() ? usual : requested, BackgroundLab::Lifetime::until_down);
         const json::object& status = lab.status();
-        fmt::print(stderr, "{}", findings_text(status.at("findings"), "fabemu: warning: "));
-        if (!scenario.apps.empty())
-            fmt::print(stderr, "The apps write to {}\n", (lab_folder(lab.name()) / kLogFile).string());
+        say("{}", findings_text(status.at("findings"), "fabemu: warning: "));
+        if (!scenario.apps.empty()) say("The apps write to {}\n", (lab_folder(lab.name()) / kLogFile).string());
         if (json_) {
-            fmt::print("{}", pretty(status));
+            print("{}", pretty(status));
             return 0;
         }
         if (placement.stands_alone()) {
-            fmt::print("Part '{}' of {} is up, as lab '{}'.\n", usual, scenario.name, lab.name());
+            print("Part '{}' of {} is up, as lab '{}'.\n", usual, scenario.name, lab.name());
         } else {
             print_whole(scenario, lab);
         }
-        fmt::print("{}", ports_down_text(status.at("ports_down"), ""));
+        print("{}", ports_down_text(status.at("ports_down"), ""));
         return 0;
     }
 
     static void print_whole(const Scenario& scenario, const BackgroundLab& lab) {
         const json::object& status = lab.status();
         const auto& hosts = scenario.graph.hosts();
-        fmt::print("Lab '{}' is up: {}, {} ({}{}), {}.\n", lab.name(),
-                   counted(status.at("switches"), "switch", "switches"), counted(status.at("hosts"), "host", "hosts"),
-                   hosts.front().name, hosts.size() > 1 ? " to " + hosts.back().name : "",
-                   fmt::format(
-                       "{}, {}", mode_text(status.at("mode")),
-                       status.at("routing").is_null() ? "no subnet manager" : cell(status.at("routing")) + " routing"));
+        print("Lab '{}' is up: {}, {} ({}{}), {}.\n", lab.name(), counted(status.at("switches"), "switch", "switches"),
+              counted(status.at("hosts"), "host", "hosts"), hosts.front().name,
+              hosts.size() > 1 ? " to " + hosts.back().name : "",
+              fmt::format(
+                  "{}, {}", mode_text(status.at("mode")),
+                  status.at("routing").is_null() ? "no subnet manager" : cell(status.at("routing")) + " routing"));
         for (const auto& [end, veth] : scenario.placement.ports) {
             if (!scenario.placement.wired || !scenario.graph[end.node].is_switch) continue;
-            return fmt::print("Its cables are veth pairs. To watch one: fabemu exec {} -- tcpdump -i {}\n",
-                              scenario.graph[end.node].name, veth);
+            return print("Its cables are veth pairs. To watch one: fabemu exec {} -- tcpdump -i {}\n",
+                         scenario.graph[end.node].name, veth);
         }
     }
 

@@ -1,6 +1,7 @@
 // fabemu why
 #include <fmt/format.h>
 
+#include "control/cli/output.h"
 #include "control/cli/subject_arguments.h"
 #include "control/cli/text.h"
 #include "control/lab/federation.h"
@@ -20,13 +21,13 @@ class Why final : public Command {
         const json::object request = subject_.request("why");
         const json::value answer = ask_lab(pick_lab(lab_), request);
         if (json_) {
-            fmt::print("{}", pretty(answer));
+            print("{}", pretty(answer));
         } else if (answer.at("findings").as_array().empty()) {
-            fmt::print("The fabric has seen nothing wrong{}{}.\n",
-                       subject_.names.empty() ? "" : fmt::format(" with {}", fmt::join(subject_.names, " and ")),
-                       subject_.qp.empty() ? "" : ", for any queue pair " + subject_.qp);
+            print("The fabric has seen nothing wrong{}{}.\n",
+                  subject_.names.empty() ? "" : fmt::format(" with {}", fmt::join(subject_.names, " and ")),
+                  subject_.qp.empty() ? "" : ", for any queue pair " + subject_.qp);
         } else {
-            fmt::print("{}", why_text(answer.at("findings")));
+            print("{}", why_text(answer.at("findings")));
         }
         return 0;
     }

@@ -12,6 +12,7 @@
 #include "control/lab/installation.h"
 #include "control/lab/lab_folder.h"
 #include "control/lab/process.h"
+#include "control/topology/say.h"
 
 namespace fabemu::cli {
 namespace {
@@ -37,8 +38,8 @@ void explain(const std::string& lab) {
     try {
         const json::value answer = ask_lab(lab, SubjectArguments().request("why"), kPatienceMs);
         if (!answer.at("findings").as_array().empty())
-            fmt::print(stderr, "\nfabemu: the command has failed. This is what the fabric saw:\n\n{}",
-                       why_text(answer.at("findings")));
+            say("\nfabemu: the command has failed. This is what the fabric saw:\n\n{}",
+                why_text(answer.at("findings")));
     } catch (const LabClient::Lost&) {  // the command may have taken it down
     }
 }
@@ -53,7 +54,7 @@ class With final : public Command {
     int run() override {
         const BackgroundLab lab(spec_.load_for_lab(), private_lab_name(lab_, "with"),
                                 BackgroundLab::Lifetime::this_object);
-        fmt::print(stderr, "{}", findings_text(lab.status().at("findings"), "fabemu: warning: "));
+        say("{}", findings_text(lab.status().at("findings"), "fabemu: warning: "));
 
         // The command will call fabemu, which need not be installed.
         const char* path = std::getenv("PATH");
@@ -64,7 +65,7 @@ class With final : public Command {
 
         // The log goes with the lab, so what the lab had to complain of is passed on.
         for (std::string line; std::getline(log, line);) {
-            if (line.starts_with("fabemu: ")) fmt::print(stderr, "{}\n", line);
+            if (line.starts_with("fabemu: ")) say("{}\n", line);
         }
         if (status != 0) explain(lab.name());
         return status;

@@ -4,14 +4,14 @@
 #include <fmt/format.h>
 #include <rdma/rdma_user_cm.h>
 
-#include <fstream>
-
 #include "control/abi/counter_files.h"
 #include "control/abi/lab_files.h"
 #include "control/abi/mad_channel.h"
 #include "control/host/interface_files.h"
 #include "control/host/system_error.h"
 #include "control/host/uverbs_layouts.h"
+#include "control/run/whole_file.h"
+#include "control/topology/say.h"
 #include "dataplane/engine/performance_agent.h"
 
 namespace fabemu {
@@ -22,18 +22,14 @@ namespace fs = std::filesystem;
 constexpr int kRxeAbiVersion = 2;
 
 /// A program that reads the file meanwhile sees the old content or the new.
-void write_file(const fs::path& path, std::string_view content) {
+void make_file(const fs::path& path, std::string_view content) {
     fs::create_directories(path.parent_path());
-    const fs::path next = path.parent_path() / ".next";
-    std::ofstream file(next, std::ios::binary);
-    if (!file.write(content.data(), static_cast<std::streamsize>(content.size())).flush())
-        throw_errno(errno, "cannot write " + path.string());
-    fs::rename(next, path);
+    write_file(path, content);
 }
 
 template <class... Args>
 void write_line(const fs::path& path, fmt::format_string<Args...> format, Args&&... args) {
-    write_file(path, fmt::format(format, std::forward<Args>(args)...) + "\n");
+    make_file(path, fmt::format(format, std::forward<Args>(args)...) + "\n");
 }
 
 std::string in_groups(uint64_t value) {
@@ -57,7 +53,7 @@ void write_device_node(const fs::path& root, std::string_view of_class, const st
     const fs::path folder = root / "sys/class" / of_class / node;
     write_line(folder / "ibdev", "{}", device);
     write_line(folder / "dev", "{}:{}", abi::kUverbsMajor, minor);
-    write_file(root / "dev/infiniband" / node, "");
+    make_file(root / "dev/infiniband" / node, "");
 }
 
 /// What never changes.
@@ -114,7 +110,7 @@ private:
     void put(const std::string& name, fmt::format_string<Args...> format, Args&&... args) {
         std::string line = fmt::format(format, std::forward<Args>(args)...) + "\n";
         std::string& known = written_[name];
-        if (line != known) write_file(folder_ / name, line);
+        if (line != known) make_file(folder_ / name, line);
         known = std::move(line);
     }
 
@@ -122,7 +118,7 @@ private:
         try {
             write_settings();
         } catch (const std::system_error& error) {  // stale files are no reason to end the fabric
-            fmt::print(stderr, "fabemu: {}\n", error.what());
+            say("fabemu: {}\n", error.what());
         }
     }
 
@@ -182,7 +178,7 @@ void HostTrees::prepare(uint32_t host) {
     write_line(root / "sys/class/infiniband_mad/abi_version", "{}", IB_USER_MAD_ABI_VERSION);
     write_line(root / "sys/class/misc/rdma_cm/abi_version", "{}", RDMA_USER_CM_ABI_VERSION);
     write_line(root / "sys/class/misc/rdma_cm/dev", "{}:{}", abi::kMiscMajor, abi::kRdmaCmMinor);
-    write_file(root / "dev/infiniband/rdma_cm", "");
+    make_file(root / "dev/infiniband/rdma_cm", "");
     for (const char* folder : {"var/log", "var/cache/opensm", "var/cache/ibutils"})
         fs::create_directories(root / folder);
     write_interface_files(root, fabric_, own);
@@ -220,8 +216,8 @@ std::vector<abi::AddressRecord> address_records(const Fabric& fabric, uint32_t l
 }
 
 void write_address_file(const fs::path& lab_folder, const std::vector<abi::AddressRecord>& records) {
-    write_file(lab_folder / abi::kAddressFile,
-               {reinterpret_cast<const char*>(records.data()), records.size() * sizeof records[0]});
+    make_file(lab_folder / abi::kAddressFile,
+              {reinterpret_cast<const char*>(records.data()), records.size() * sizeof records[0]});
 }
 
 }  // namespace fabemu

@@ -29,7 +29,7 @@ private:
     std::map<uint32_t, std::unique_ptr<Tree>> trees_;
 };
 
-/// Writes the table by which names and fabric addresses map onto the block that starts at `loopback_block`.
+/// The table by which names and fabric addresses map onto the block that starts at `loopback_block`.
 std::vector<abi::AddressRecord> address_records(const Fabric& fabric, uint32_t loopback_block);
 void write_address_file(const std::filesystem::path& lab_folder, const std::vector<abi::AddressRecord>& records);
 

@@ -5,10 +5,8 @@
 #include <net/if.h>
 #include <net/if_arp.h>
 
-#include <fstream>
-
 #include "control/abi/interfaces.h"
-#include "control/host/system_error.h"
+#include "control/run/whole_file.h"
 #include "dataplane/wire/addressing.h"
 
 namespace fabemu {
@@ -22,7 +20,7 @@ static_assert(1U << (32 - abi::kIpv4PrefixLength) == kFabricAddresses);
 
 template <class Value>
 void write_line(const fs::path& path, const Value& value) {
-    if (!(std::ofstream(path) << value << '\n').flush()) throw_errno(errno, "cannot write " + path.string());
+    write_file(path, fmt::format("{}\n", value));
 }
 
 /// Libraries take only the links in /sys/class/net for interfaces.

@@ -10,6 +10,7 @@
 #include "control/lab/lab_folder.h"
 #include "control/lab/loadability.h"
 #include "control/topology/input_error.h"
+#include "control/topology/say.h"
 
 namespace fabemu {
 
@@ -36,8 +37,8 @@ void Apps::reap() {
         results_[i].status = wait_for(children_[i], false);
         if (const int status = results_[i].status.value_or(0); status != 0) {
             const AppSpec& app = scenario_.apps[i];
-            fmt::print(stderr, "fabemu: {} on {} has failed, with status {}\n", app.command.front(),
-                       scenario_.graph.hosts()[app.host].name, status);
+            say("fabemu: {} on {} has failed, with status {}\n", app.command.front(),
+                scenario_.graph.hosts()[app.host].name, status);
         }
     }
 }

@@ -14,6 +14,7 @@
 #include "control/lab/pipe.h"
 #include "control/lab/process.h"
 #include "control/topology/input_error.h"
+#include "control/topology/say.h"
 
 namespace fabemu {
 namespace {
@@ -86,7 +87,7 @@ BackgroundLab::~BackgroundLab() {
     try {
         take_down(name_);
     } catch (const std::exception& error) {
-        fmt::print(stderr, "fabemu: {}\n", error.what());
+        say("fabemu: {}\n", error.what());
     }
 }
 

@@ -10,6 +10,7 @@
 
 #include "control/host/system_error.h"
 #include "control/lab/pipe.h"
+#include "control/topology/say.h"
 
 namespace fabemu {
 
@@ -34,7 +35,7 @@ void Companions::start(std::string name, std::vector<int> kept, const std::funct
         body(pipe.writer);
         _exit(0);
     } catch (const std::exception& error) {
-        if (!pipe.writer) fmt::print(stderr, "fabemu: {}: {}\n", name, error.what());
+        if (!pipe.writer) say("fabemu: {}: {}\n", name, error.what());
         report_to_lab(pipe.writer, error.what());
         _exit(1);
     }
@@ -65,7 +66,7 @@ std::vector<std::string> Companions::reap() {
         const auto status = companion.ended ? std::nullopt : wait_for(companion.pid, false);
         if (!status) continue;
         companion.ended = true;
-        fmt::print(stderr, "fabemu: {} has ended, with status {}\n", companion.name, *status);
+        say("fabemu: {} has ended, with status {}\n", companion.name, *status);
         names.push_back(companion.name);
     }
     return names;

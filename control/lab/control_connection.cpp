@@ -6,6 +6,7 @@
 #include <poll.h>
 
 #include "control/lab/client.h"
+#include "control/topology/say.h"
 
 namespace fabemu {
 namespace {
@@ -114,7 +115,12 @@ bool ControlConnection::write_some() {
         const std::string& first = output_.front();
         const ssize_t size = send(socket_.native_handle(), &first[sent_of_first_], first.size() - sent_of_first_,
                                   MSG_DONTWAIT | MSG_NOSIGNAL);
-        if (size < 0) return errno == EAGAIN;
+        if (size < 0 && errno == EAGAIN) return true;
+        if (size < 0) {
+            say("Process {} has gone, with {} bytes of its {} unread.\n", peer_, backlog_,
+                recorder_ ? "capture" : "answer");
+            return false;
+        }
         last_progress_ = WallClock::now();
         backlog_ -= size;
         sent_of_first_ += size;

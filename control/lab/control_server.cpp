@@ -58,6 +58,11 @@ void ControlServer::handle(const json::object& request, ControlConnection& from)
     } else if (kind == "switches") {
         const std::vector<std::string>& parts = fabric.placement().parts;
         from.answer(fabric.placement().wired ? json::array(parts.begin() + 1, parts.end()) : json::array());
+    } else if (kind == "names") {
+        json::array names;
+        for (const Host& host : fabric.graph().hosts()) names.emplace_back(host.name);
+        for (const NodeIndex node : fabric.graph().switches()) names.emplace_back(fabric.graph()[node].name);
+        from.answer(std::move(names));
     } else if (kind == "fault") {
         from.answer(serve_fault_request(run_, request));
     } else if (kind == "sweep") {

@@ -44,9 +44,10 @@ HttpReply refusal(unsigned status, const std::string& why) {
 
 std::string parameter(const HttpRequest& request, const std::string& name, const std::string& otherwise) {
     for (const auto& entry : request.query) {
-        if (entry.first != name) throw InputError("{} takes only '{}', and not '{}'", request.path, name, entry.first);
+        if (entry.first != name && entry.first != "token")
+            throw InputError("{} takes only '{}', and not '{}'", request.path, name, entry.first);
     }
-    return request.query.empty() ? otherwise : request.query.begin()->second;
+    return request.query.contains(name) ? request.query.at(name) : otherwise;
 }
 
 }  // namespace
@@ -80,11 +81,20 @@ HttpReply Dashboard::answer(const HttpRequest& request) {
     }
 }
 
+// A page cannot give a header with its request for a stream.
+bool Dashboard::has_token(const HttpRequest& request) const {
+    const auto given = request.query.find("token");
+    return given != request.query.end() ? is_same_secret(given->second, token_)
+                                        : is_same_secret(request.authorization, "Bearer " + token_);
+}
+
 HttpReply Dashboard::route(const HttpRequest& request) {
     const std::string& path = request.path;
     if (request.method == "POST" && path == "/api/faults") return change_faults(request);
     if (request.method != "GET") return refusal(405, "Only /api/faults takes a POST, and all else a GET.");
-    if (path == "/") return {200, "text/html; charset=utf-8", page_};
+    if (path == "/") return {200, "text/html; charset=utf-8", page_};  // which says nothing of the lab
+    if (!request.is_trusted && !has_token(request))
+        return refusal(401, "Another user needs the token, which is in the address that 'fabemu ui' prints.");
     if (path == "/stream" || path == "/api/frames") return stream(request, path != "/stream");
     if (path == "/api/port") return json_reply(port_details(request));
     if (path == "/metrics") {
@@ -126,7 +136,7 @@ json::object Dashboard::port_details(const HttpRequest& request) const {
 }
 
 HttpReply Dashboard::change_faults(const HttpRequest& request) {
-    if (!is_same_secret(request.authorization, "Bearer " + token_))
+    if (!has_token(request))
         return refusal(401, "That needs the token, which is in the address that 'fabemu ui' prints.");
     if (run_.scenario().placement.wired)
         throw InputError("a wired lab is many processes, which only 'fabemu fault' reaches");

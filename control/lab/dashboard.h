@@ -23,6 +23,7 @@ public:
 
 private:
     HttpReply answer(const HttpRequest& request);
+    [[nodiscard]] bool has_token(const HttpRequest& request) const;
     HttpReply route(const HttpRequest& request);
     HttpReply stream(const HttpRequest& request, bool for_page);
     HttpReply change_faults(const HttpRequest& request);

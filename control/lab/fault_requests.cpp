@@ -31,7 +31,7 @@ json::value add(Run& run, const std::vector<std::string>& words) {
     Setting entry{Setting::Kind::map, "fault add " + words.at(0)};
     entry.children.push_back({Setting::Kind::text, "fault add", "kind", "", words.front()});
     for (auto word = words.begin() + 1; word != words.end(); ++word) {
-        const std::string key = word->substr(0, word->find('='));
+        const std::string key = lower_case(word->substr(0, word->find('=')));
         if (entry.find(key) != nullptr) entry.fail(fmt::format("'{}' is given twice", key));
         entry.assign(*word, key.size() == word->size() || key.empty() ? *word : entry.origin);
     }

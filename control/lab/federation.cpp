@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "control/lab/lab_folder.h"
+#include "control/topology/say.h"
 
 namespace fabemu {
 namespace {
@@ -64,7 +65,7 @@ private:
             try {
                 take(LabClient(lab_, std::min(patience_ms_, kSwitchPatienceMs), name).request(request).as_object());
             } catch (const LabClient::Lost& lost) {
-                fmt::print(stderr, "fabemu: warning: {}\n", lost.what());
+                say("fabemu: warning: {}\n", lost.what());
             }
         }
     }
@@ -99,7 +100,9 @@ private:
         const bool adds = request.at("action") == "add";
         if (adds) {
             json::array& words = request.at("words").as_array();
-            const auto names_it = [](const json::value& word) { return word.as_string().starts_with("name="); };
+            const auto names_it = [](const json::value& word) {
+                return lower_case(text_of(word)).starts_with("name=");
+            };
             if (std::none_of(words.begin(), words.end(), names_it))
                 words.emplace_back("name=" + text_of(whole.at("name")));
         }

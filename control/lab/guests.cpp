@@ -6,10 +6,9 @@
 #include <fmt/format.h>
 #include <sys/socket.h>
 
-#include <fstream>
-
 #include "control/host/system_error.h"
 #include "control/lab/installation.h"
+#include "control/run/whole_file.h"
 #include "control/sm/route_controller.h"
 
 namespace fabemu {
@@ -33,11 +32,10 @@ std::string address_text(const Gid& gid) {
 /// No host's name starts with a dot.
 fs::path write_hosts_file(const Graph& graph, const fs::path& folder) {
     fs::path path = folder / ".hosts";
-    std::ofstream file(path);
-    file << "127.0.0.1 localhost\n";
+    std::string text = "127.0.0.1 localhost\n";
     for (const Host& host : graph.hosts())
-        file << address_text(ipv4_gid(station_of(graph[host.adapters.front()]))) << ' ' << host.name << '\n';
-    if (!file.flush()) throw_errno(errno, "cannot write " + path.string());
+        text += fmt::format("{} {}\n", address_text(ipv4_gid(station_of(graph[host.adapters.front()]))), host.name);
+    write_file(path, text);
     return path;
 }
 

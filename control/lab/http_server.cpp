@@ -11,6 +11,7 @@
 
 #include <sstream>
 
+#include "control/lab/tcp_table.h"
 #include "control/topology/input_error.h"
 
 namespace fabemu {
@@ -29,6 +30,14 @@ constexpr std::chrono::seconds kClientPatience(60);
 bool names_loopback(std::string_view host) {
     if (!host.ends_with(']')) host = host.substr(0, host.rfind(':'));
     return host == "127.0.0.1" || host == "localhost" || host == "[::1]";
+}
+
+bool is_trusted(const Tcp::socket& socket) {
+    NetError error;
+    const auto end_of = [](const Tcp::endpoint& end) { return TcpEnd{end.address().to_v4().to_uint(), end.port()}; };
+    const Tcp::endpoint client = socket.remote_endpoint(error);
+    const auto user = error ? std::nullopt : owner_of_socket(end_of(client), end_of(socket.local_endpoint(error)));
+    return user == geteuid() || user == 0U;
 }
 
 HttpRequest request_of(const http::request<http::string_body>& message) {
@@ -74,7 +83,9 @@ private:
         if (!error && !names_loopback(std::string(parser_.get()[http::field::host]))) {
             reply = {403, "text/plain", "Ask for this as 127.0.0.1 or localhost.\n"};
         } else if (!error) {
-            reply = handler_(request_of(parser_.get()));
+            HttpRequest request = request_of(parser_.get());
+            request.is_trusted = is_trusted(socket_);
+            reply = handler_(request);
         }
         more_ = std::move(reply.more);
         period_ = reply.period;

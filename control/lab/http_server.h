@@ -19,6 +19,7 @@ struct HttpRequest {
     std::map<std::string, std::string> query;  ///< as it came, not decoded
     std::string authorization;
     std::string body;
+    bool is_trusted = false;  ///< it comes from this process's user, or from root
 };
 
 struct HttpReply {

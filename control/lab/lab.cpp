@@ -4,7 +4,6 @@
 #include <boost/asio/signal_set.hpp>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/timerfd.h>
 
 #include "control/lab/apps.h"
 #include "control/lab/border_post.h"
@@ -13,8 +12,11 @@
 #include "control/lab/fabric_clock.h"
 #include "control/lab/guests.h"
 #include "control/lab/veth_wiring.h"
+#include "control/lab/wall_alarm.h"
 #include "control/run/run.h"
+#include "control/run/workers.h"
 #include "control/topology/input_error.h"
+#include "control/topology/say.h"
 
 namespace fabemu {
 namespace {
@@ -37,11 +39,6 @@ constexpr auto kLongestLife = std::chrono::days(100);
 
 // For a server whose client has just finished to print its own results.
 constexpr auto kBackgroundGrace = 300ms;
-
-size_t usable_cpus() {
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-}
 
 /// Each open device takes half a dozen.
 void allow_many_descriptors() {
@@ -75,7 +72,6 @@ public:
         if (scenario.slowdown) loop_.follow(clock_.emplace(place_.folder, run_.now(), *scenario.slowdown));
         await_signal();
         accept_held_signals();
-        await_alarm();
         if (options_.owner) {
             owner_.assign(options_.owner.release());
             owner_.async_wait(Descriptor::wait_read, [this](AsioError /*error*/) { interrupted_ = true; });
@@ -161,7 +157,7 @@ private:
             wall = std::min(wall, apps_started_ ? border_->prepare_to_sleep()
                                                 : std::min(border_->prepare_to_sleep(), next_attend_));
         if (devices_.fall_asleep()) {
-            set_alarm(std::min({wall, end_at_, too_old_at_}));
+            alarm_.set(std::min({wall, end_at_, too_old_at_}));
             io_.run_one();
         }
         devices_.wake_up();
@@ -197,8 +193,7 @@ private:
     /// So that the files can be read whenever the lab is quiet.
     void flush_captures() {
         const std::string error = run_.flush_captures();
-        if (!error.empty() && !std::exchange(capture_failed_, true))
-            std::fprintf(stderr, "fabemu: %s\n", error.c_str());
+        if (!error.empty() && !std::exchange(capture_failed_, true)) say("fabemu: {}\n", error);
     }
 
     void on_companion_ended(const std::string& name) {
@@ -222,27 +217,6 @@ private:
         });
     }
 
-    // Asio's own timers cannot be moved without waking the loop, so this one is a plain timerfd.
-    void set_alarm(WallClock::time_point wall) {
-        if (std::exchange(alarm_at_, wall) == wall) return;
-        itimerspec when{};
-        if (wall != WallClock::time_point::max()) {
-            const auto seconds = std::chrono::floor<std::chrono::seconds>(wall.time_since_epoch());
-            when.it_value = {seconds.count(), std::chrono::nanoseconds(wall.time_since_epoch() - seconds).count()};
-        }
-        timerfd_settime(alarm_.native_handle(), TFD_TIMER_ABSTIME, &when, nullptr);
-    }
-
-    void await_alarm() {
-        alarm_.async_wait(Descriptor::wait_read, [this](AsioError error) {
-            if (error) return;
-            uint64_t expirations = 0;
-            if (read(alarm_.native_handle(), &expirations, sizeof expirations) > 0)
-                alarm_at_ = WallClock::time_point::max();
-            await_alarm();
-        });
-    }
-
     LabOptions options_;
     LabPlace place_;
     Companions& companions_;
@@ -253,15 +227,14 @@ private:
     PacedLoop loop_;
     asio::io_context io_{1};
     asio::signal_set signals_{io_, SIGINT, SIGTERM, SIGCHLD};
-    Descriptor alarm_{io_, checked(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "timerfd")};
+    WallAlarm alarm_{io_};
     Descriptor owner_{io_};
     DeviceServer devices_;
     ControlServer control_;
     Apps apps_;
     std::optional<BorderPost> border_;
     std::optional<FabricClock> clock_;
-    size_t cpus_ = usable_cpus();
-    WallClock::time_point alarm_at_ = WallClock::time_point::max();
+    size_t cpus_ = usable_cores();
     WallClock::time_point end_at_ = WallClock::time_point::max();
     WallClock::time_point too_old_at_ = WallClock::now() + kLongestLife;
     WallClock::time_point next_attend_;

@@ -15,25 +15,15 @@
 #include <fstream>
 #include <sstream>
 
+#include "control/lab/process.h"
+#include "control/topology/say.h"
+
 namespace fabemu {
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr int kMaxInterpreters = 4;
-
-/// As execvp does. Empty if there is none.
-fs::path find_program(const std::string& name) {
-    if (name.find('/') != std::string::npos) return name;
-    const char* path = std::getenv("PATH");
-    std::istringstream folders(path != nullptr ? path : "/bin:/usr/bin");
-    std::error_code ignored;
-    for (std::string folder; std::getline(folders, folder, ':');) {
-        fs::path file = fs::path(folder) / name;
-        if (fs::is_regular_file(file, ignored) && access(file.c_str(), X_OK) == 0) return file;
-    }
-    return {};
-}
 
 /// What a script's first line names, looking through env(1). Empty for any other file.
 fs::path interpreter_of(const fs::path& file) {
@@ -90,10 +80,9 @@ void warn_if_outside_lab(const std::string& program) {
             continue;
         }
         if (const char* obstacle = obstacle_in(file)) {
-            fmt::print(stderr,
-                       "fabemu: warning: {} {}, so fabemu's library cannot be loaded into it. It will see the "
-                       "machine's devices and network, not the lab's\n",
-                       subject, obstacle);
+            say("fabemu: warning: {} {}, so fabemu's library cannot be loaded into it. It will see the "
+                "machine's devices and network, not the lab's\n",
+                subject, obstacle);
         }
         return;
     }

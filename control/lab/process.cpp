@@ -170,6 +170,18 @@ Environment host_environment(const std::string& lab, const std::string& host) {
             {abi::kHostVariable, host}};
 }
 
+fs::path find_program(const std::string& name) {
+    if (name.find('/') != std::string::npos) return name;
+    const char* path = std::getenv("PATH");
+    std::istringstream folders(path != nullptr ? path : "/bin:/usr/bin");
+    std::error_code ignored;
+    for (std::string folder; std::getline(folders, folder, ':');) {
+        fs::path file = fs::path(folder) / name;
+        if (fs::is_regular_file(file, ignored) && access(file.c_str(), X_OK) == 0) return file;
+    }
+    return {};
+}
+
 LaunchError::LaunchError(const std::string& program, int error)
     : std::runtime_error(
           fmt::format("cannot run '{}': {}", program, error == ENOENT ? "no such program" : std::strerror(error))),

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <stdexcept>
@@ -40,6 +41,9 @@ using Environment = std::map<std::string, std::string>;
 
 /// What makes a program one of a host's.
 Environment host_environment(const std::string& lab, const std::string& host);
+
+/// As execvp does. Empty if there is none.
+std::filesystem::path find_program(const std::string& name);
 
 /// A program that could not be started, with the status that a shell gives for that.
 class LaunchError : public std::runtime_error {

@@ -5,12 +5,12 @@
 #include <poll.h>
 #include <slirp/libslirp.h>
 
-#include <fstream>
 #include <map>
 #include <set>
 
 #include "control/abi/device_channel.h"
 #include "control/host/system_error.h"
+#include "control/lab/tcp_table.h"
 #include "dataplane/engine/buffer.h"
 #include "dataplane/wire/ip.h"
 #include "dataplane/wire/neighbour.h"
@@ -33,14 +33,7 @@ constexpr std::array<std::pair<int, short>, 5> kPollBits{{{SLIRP_POLL_IN, POLLIN
 /// By a socket that is bound to this very address, as those of a host's programs are. The machine's own services listen
 /// on the wildcard, and would take a connection from the fabric for one from the machine itself.
 bool is_listened_on(uint32_t address, uint16_t port) {
-    const std::string own = fmt::format("{:08X}:{:04X} ", htonl(address), port);
-    for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
-        std::ifstream sockets(table);
-        for (std::string line; std::getline(sockets, line);) {
-            if (line.find(own) != std::string::npos && line.find(":0000 0A ") != std::string::npos) return true;
-        }
-    }
-    return false;
+    return owner_of_socket({address, port}, {}).has_value();
 }
 
 class HostPair {

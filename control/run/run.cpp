@@ -21,9 +21,10 @@ PcapWriter open_capture(const std::filesystem::path& file, bool is_ethernet) {
     }
 }
 
-Run::Capture::Capture(Port& near, const std::filesystem::path& file, bool is_ethernet, std::chrono::nanoseconds epoch)
-    : writer(open_capture(file, is_ethernet)),
-      recorder(near, epoch, [this](ByteView record) { writer.write(record); }) {}
+Run::Capture::Capture(Port& near, const std::filesystem::path& file, bool is_ethernet, const Options& options)
+    : whole(options.ends ? std::make_unique<WholeFile>(file) : nullptr),
+      writer(open_capture(whole ? whole->draft() : file, is_ethernet)),
+      recorder(near, options.epoch, [this](ByteView record) { writer.write(record); }) {}
 
 Run::Run(const Scenario& scenario, BufferPool& buffers, const Options& options)
     : scenario_(scenario),
@@ -47,7 +48,7 @@ void Run::open_captures() {
                              capture.file.string());
         }
         captures_.emplace_back(fabric_.port(capture.near), options_.capture_folder / capture.file,
-                               fabric_.is_ethernet(), options_.epoch);
+                               fabric_.is_ethernet(), options_);
     }
 }
 
@@ -210,11 +211,12 @@ std::vector<Frame> Run::take_recording() {
     return recorder_ ? std::exchange(recorder_, nullptr)->finish(horizon() - zero_) : std::vector<Frame>();
 }
 
-std::string Run::flush_captures() {
+std::string Run::flush_captures(bool finishes) {
     std::string problem;
     for (Capture& capture : captures_) {
         try {
             capture.writer.flush();
+            if (finishes && capture.whole) capture.whole->publish();
         } catch (const std::system_error& error) {
             problem = error.what();
         }

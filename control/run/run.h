@@ -8,6 +8,7 @@
 #include "control/run/faults.h"
 #include "control/run/traffic.h"
 #include "control/run/uplink_meter.h"
+#include "control/run/whole_file.h"
 #include "dataplane/io/link_recorder.h"
 #include "dataplane/io/paced_loop.h"
 #include "dataplane/io/pcap_writer.h"
@@ -58,7 +59,9 @@ public:
     void gather_all() { gather(true); }
 
     /// What went wrong with a capture, now or earlier; empty if nothing did.
-    [[nodiscard]] std::string flush_captures();
+    [[nodiscard]] std::string flush_captures() { return flush_captures(false); }
+    /// The same, at the end of a run that `ends`. Its captures get their names only now, and only if they are whole.
+    [[nodiscard]] std::string finish_captures() { return flush_captures(true); }
 
     [[nodiscard]] const Scenario& scenario() const { return scenario_; }
     [[nodiscard]] const Options& options() const { return options_; }
@@ -92,7 +95,8 @@ public:
 
 private:
     struct Capture {
-        Capture(Port& near, const std::filesystem::path& file, bool is_ethernet, std::chrono::nanoseconds epoch);
+        Capture(Port& near, const std::filesystem::path& file, bool is_ethernet, const Options& options);
+        std::unique_ptr<WholeFile> whole;  ///< null in a lab that stays, whose files can be read as they grow
         PcapWriter writer;
         LinkRecorder recorder;
     };
@@ -101,6 +105,7 @@ private:
     void at_barrier();
     void gather(bool with_incidents = false);
     void open_captures();
+    std::string flush_captures(bool finishes);
     [[nodiscard]] Standing standing() const { return fabric_.team().standing(); }
     [[nodiscard]] bool traffic_has_ended() const;
     [[nodiscard]] bool nothing_can_move() const;

@@ -123,6 +123,11 @@ std::vector<Bytes> read_sizes(const Setting& entry, const CollectiveSpec& spec) 
     return sizes;
 }
 
+uint64_t queue_pairs_of(const CollectiveSpec& spec) {
+    const uint64_t peers = spec.operation == CollectiveKind::all_to_all ? spec.ranks.size() - 1 : 2;
+    return spec.ranks.size() * peers * spec.channels.value_or(1);
+}
+
 void check_limits(const Setting& entry, const Scenario& scenario, const CollectiveSpec& spec) {
     const uint64_t ranks = spec.ranks.size();
     if (spec.checks && spec.sizes.back().count * ranks > kMostCheckedBytes)
@@ -132,9 +137,13 @@ void check_limits(const Setting& entry, const Scenario& scenario, const Collecti
         chunks > kMostChunks)
         entry.require("chunk").fail(
             fmt::format("that makes {} chunks on all ranks, and there can be {}", chunks, kMostChunks));
-    const uint64_t peers = spec.operation == CollectiveKind::all_to_all ? ranks - 1 : 2;
-    if (const uint64_t count = ranks * peers * spec.channels.value_or(1); count > kMostQueuePairs)
-        entry.fail(fmt::format("that takes {} queue pairs, and a collective can have {}", count, kMostQueuePairs));
+    uint64_t count = queue_pairs_of(spec);
+    for (const CollectiveSpec& other : scenario.collectives) count += queue_pairs_of(other);
+    if (count > kMostQueuePairs)
+        entry.fail(
+            fmt::format("that takes {} queue pairs, and all collectives together can have {}", count, kMostQueuePairs));
+    if (scenario.collectives.size() == kMostEntries)
+        entry.fail(fmt::format("there can be at most {} collectives", kMostEntries));
     const Graph& graph = scenario.graph;
     const auto with_another = [&](NodeIndex a, NodeIndex b) { return graph[a].host == graph[b].host; };
     if (spec.algorithm == Algorithm::hierarchical && survey(graph, spec, {}, scenario.nvlink).per_host == 1 &&

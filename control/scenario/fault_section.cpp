@@ -151,7 +151,7 @@ FaultSpec read_fault(const Setting& entry, const Scenario& scenario) {
 
 void read_faults(const Setting& faults, Scenario& scenario) {
     std::unordered_set<std::string> names;
-    for (const Setting& entry : faults.items()) {
+    for (const Setting& entry : faults.items(kMostEntries)) {
         const FaultSpec& fault = scenario.faults.emplace_back(read_fault(entry, scenario));
         if (!fault.name.empty() && !names.insert(fault.name).second)
             entry.fail(fmt::format("there is a fault named {} already", fault.name));

@@ -25,8 +25,7 @@ std::string_view take_until(std::string_view& text, std::string_view separators)
     const size_t end = std::min(text.find_first_of(separators), text.size());
     const std::string_view taken = text.substr(0, end);
     text.remove_prefix(std::min(end + 1, text.size()));
-    const size_t last = taken.find_last_not_of(" \t");
-    return last == std::string_view::npos ? "" : stripped(taken.substr(0, last + 1));
+    return stripped(taken);
 }
 
 struct Assignment {
@@ -85,11 +84,14 @@ private:
 
     void read_definition(std::string_view text) {
         const auto [name, key] = assignment_in(take_until(text, ","));
-        const uint16_t number = !key.empty() ? parse_partition_number(key) : name == "Default" ? kDefaultPartition : 0;
+        const uint16_t number = !key.empty()                    ? parse_partition_number(key)
+                                : is_same_word(name, "Default") ? kDefaultPartition
+                                                                : 0;
         size_t index = 0;
         while (index < partitions_.size() &&
                (number != 0 ? partitions_[index].number != number : name.empty() || partitions_[index].name != name))
             ++index;
+        if (++rules_ > kMostPartitionRules) throw InputError("there can be at most {} rules", kMostPartitionRules);
         if (index == partitions_.size()) partitions_.push_back({std::string(name), number});
         Partition& partition = partitions_[index];
         current_ = index;
@@ -101,11 +103,11 @@ private:
         bool has_ip = false;
         while (!text.empty()) {
             const Assignment flag = assignment_in(take_until(text, ","));
-            if (flag.name == "ipoib") {
+            if (is_same_word(flag.name, "ipoib")) {
                 has_ip = true;
-            } else if (flag.name == "indx0") {
+            } else if (is_same_word(flag.name, "indx0")) {
                 partition.first = true;
-            } else if (flag.name == "defmember") {
+            } else if (is_same_word(flag.name, "defmember")) {
                 full_by_default_ = is_full(flag.value);
             } else if (!flag.name.empty()) {
                 read_group_flag(flag, broadcast);
@@ -149,9 +151,9 @@ private:
 
     void read_properties(std::string_view text) {
         while (!text.empty()) {
-            if (stripped(text).starts_with("mgid")) return read_group(text);
+            if (Cursor(text).take("mgid")) return read_group(text);
             const auto [who, how] = assignment_in(take_until(text, ",:"));
-            if (who == "defmember") {
+            if (is_same_word(who, "defmember")) {
                 full_by_default_ = is_full(how);
             } else if (!who.empty()) {
                 add_members(who, how.empty() ? full_by_default_ : is_full(how));
@@ -161,10 +163,11 @@ private:
 
     void add_members(std::string_view who, bool full) {
         std::vector<Members>& members = partitions_[current_.value()].members;
-        if (who == "ALL" || who == "ALL_CAS") members.push_back({Members::adapters, full});
-        if (who == "ALL" || who == "ALL_SWITCHES") members.push_back({Members::switches, full});
-        if (who == "SELF") members.push_back({Members::manager, full});
-        if (std::set<std::string_view>{"ALL", "ALL_CAS", "ALL_SWITCHES", "ALL_ROUTERS", "SELF"}.contains(who)) return;
+        const std::string word = lower_case(who);
+        if (word == "all" || word == "all_cas") members.push_back({Members::adapters, full});
+        if (word == "all" || word == "all_switches") members.push_back({Members::switches, full});
+        if (word == "self") members.push_back({Members::manager, full});
+        if (std::set<std::string_view>{"all", "all_cas", "all_switches", "all_routers", "self"}.contains(word)) return;
         if (std::isdigit(static_cast<unsigned char>(who.front())) == 0)
             throw InputError("'{}' is not a port's GUID, ALL, ALL_CAS, ALL_SWITCHES or SELF; is a ';' missing?", who);
         const Guid guid{parse_code(who, UINT64_MAX)};
@@ -175,7 +178,7 @@ private:
 
     /// The word may be cut short. A port that is both is full.
     bool is_full(std::string_view word) {
-        const auto is = [&](std::string_view whole) { return !word.empty() && whole.starts_with(word); };
+        const auto is = [&](std::string_view whole) { return !word.empty() && Cursor(whole).take(word); };
         if (!is("full") && !is("both") && !is("limited"))
             file_.warn(line_, "membership",
                        fmt::format("'{}' is not full, limited or both, and counts as limited", word));
@@ -199,6 +202,7 @@ private:
     std::string definition_;         // so far
     std::optional<size_t> current_;  // once its definition has been read
     bool full_by_default_ = false;
+    size_t rules_ = 0;
 };
 
 }  // namespace

@@ -6,6 +6,8 @@
 
 namespace fabemu {
 
+constexpr size_t kMostPartitionRules = 32'767;
+
 /// Warns of the ports that the graph does not have. Throws InputError.
 std::vector<Partition> read_partition_file(TextFile& file, const Graph& graph);
 

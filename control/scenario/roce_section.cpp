@@ -15,7 +15,7 @@ void read(const Setting& section, const char* key, Value& value, Reader reader) 
 
 Bytes size(const Setting& setting) {
     const Bytes bytes = setting.parse(parse_size);
-    if (bytes.count > uint64_t{1} << 40) setting.fail("can be at most 1TiB");
+    if (bytes.count > uint64_t{16} << 30) setting.fail("can be at most 16GiB");
     return bytes;
 }
 

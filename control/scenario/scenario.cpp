@@ -68,7 +68,7 @@ CaptureSpec read_capture(const Setting& entry, const Scenario& scenario) {
     const Setting& file = entry.require("file");
     if (file.text().empty() || file.value == "-") file.fail("must name a file");
     const auto path = std::filesystem::path(file.value).lexically_normal();
-    if (path == "result.json" || path == "counters.json" || path == "report.txt")
+    if (path == "result.json" || path == "counters.json" || path == "report.txt" || path == "report.html")
         file.fail("a run writes a file of its own by this name");
     for (const CaptureSpec& other : scenario.captures) {
         if (other.file.lexically_normal() == path) file.fail("another capture is written to this file");
@@ -77,9 +77,7 @@ CaptureSpec read_capture(const Setting& entry, const Scenario& scenario) {
 }
 
 std::string trimmed(std::string_view text) {
-    const size_t first = text.find_first_not_of(" \t");
-    return first == std::string_view::npos ? ""
-                                           : std::string(text.substr(first, text.find_last_not_of(" \t") - first + 1));
+    return std::string(Cursor(text).rest());
 }
 
 Expectation read_expectation(const Setting& line) {
@@ -119,7 +117,7 @@ void warn_of_other_mode(const Setting& root, const std::vector<Override>& overri
     const std::string why = fmt::format("in mode {}", name_of(scenario.mode));
     bool overridden = false;
     for (const Override& change : overrides) {
-        if (!change.assignment.starts_with(other + ".") && !change.assignment.starts_with(other + "=")) continue;
+        if (!is_same_word(change.assignment.substr(0, change.assignment.find_first_of(".=")), other)) continue;
         overridden = true;
         scenario.warnings.push_back(fmt::format("{} has no effect {}", change.given_as, why));
     }
@@ -131,7 +129,7 @@ void warn_of_other_mode(const Setting& root, const std::vector<Override>& overri
 void warn_of_no_effect(const Setting& section, std::initializer_list<const char*> keys, std::string_view why,
                        Scenario& scenario) {
     for (const char* key : keys) {
-        if (const Setting* unused = section.find(key); unused != nullptr && unused->value != "off") {
+        if (const Setting* unused = section.find(key); unused != nullptr && !is_same_word(unused->value, "off")) {
             scenario.warnings.push_back(fmt::format("{}: {} has no effect {}", unused->origin, unused->path, why));
         }
     }
@@ -171,9 +169,12 @@ Scenario load_scenario(const std::string& spec, const std::vector<Override>& ove
     read_traffic(section("traffic"), scenario);
     warn_of_unused_by_collectives(root, scenario);
     read_faults(section("faults"), scenario);
-    for (const Setting& entry : section("apps").items()) scenario.apps.push_back(read_app(entry, scenario.graph));
-    for (const Setting& entry : section("captures").items()) scenario.captures.push_back(read_capture(entry, scenario));
-    for (const Setting& line : section("expect").items()) scenario.expectations.push_back(read_expectation(line));
+    for (const Setting& entry : section("apps").items(kMostEntries))
+        scenario.apps.push_back(read_app(entry, scenario.graph));
+    for (const Setting& entry : section("captures").items(kMostEntries))
+        scenario.captures.push_back(read_capture(entry, scenario));
+    for (const Setting& line : section("expect").items(kMostEntries))
+        scenario.expectations.push_back(read_expectation(line));
     check_placed_work(scenario);
     return scenario;
 }

@@ -111,6 +111,9 @@ struct Override {
 Scenario load_scenario(const std::string& spec, const std::vector<Override>& overrides,
                        const std::filesystem::path& shipped, const Deployment& deployment = {});
 
+/// Of the scenarios in `shipped`, and of the generators.
+std::vector<std::string> spec_names(const std::filesystem::path& shipped);
+
 /// With only the flows, apps and captures that one part runs.
 Scenario own_share(Scenario scenario, uint32_t part);
 

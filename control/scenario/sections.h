@@ -1,11 +1,16 @@
 // The readers of a scenario's larger sections.
 #pragma once
 
+#include <filesystem>
+
 #include "control/scenario/scenario.h"
 #include "control/scenario/values.h"
 #include "control/topology/text_file.h"
 
 namespace fabemu {
+
+/// Of faults, apps, captures, expectations, managers or collectives.
+constexpr size_t kMostEntries = 10'000;
 
 /// The scenario that a SPEC stands for, with the file it came from. A relative path counts from `base`.
 struct Document {

@@ -35,11 +35,11 @@ Setting& member_of(Setting& parent, const std::string& name, const std::string& 
     if (parent.kind == Setting::Kind::text)
         throw InputError("{} is a single value, and has no key '{}'", parent.path, name);
     parent.kind = Setting::Kind::map;
+    Setting wanted = parent.member(name, origin);
     for (Setting& child : parent.children) {
-        if (child.key == name) return child;
+        if (child.key == wanted.key) return child;
     }
-    return parent.children.emplace_back(
-        Setting{Setting::Kind::empty, origin, name, parent.path.empty() ? name : parent.path + "." + name});
+    return parent.children.emplace_back(std::move(wanted));
 }
 
 }  // namespace
@@ -53,8 +53,9 @@ const std::string& Setting::text() const {
     return value;
 }
 
-const std::vector<Setting>& Setting::items() const {
+const std::vector<Setting>& Setting::items(size_t most) const {
     if (kind != Kind::empty) expect(*this, Kind::list);
+    if (children.size() > most) fail(fmt::format("it has {} entries, and can have at most {}", children.size(), most));
     return children;
 }
 
@@ -90,6 +91,12 @@ const Setting& Setting::require(std::string_view name) const {
     const Setting* found = find(name);
     if (found == nullptr) fail(fmt::format("the key '{}' is missing", name));
     return *found;
+}
+
+Setting Setting::member(const std::string& name, const std::string& its_origin) const {
+    const bool has_names = path == "parts" || path == "ports" || path.starts_with("ports.");
+    const std::string its_key = has_names ? name : lower_case(name);
+    return {Kind::empty, its_origin, its_key, path_to(its_key)};
 }
 
 void Setting::assign(const std::string& assignment, const std::string& given_as) {

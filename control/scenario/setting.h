@@ -1,7 +1,6 @@
 // A scenario as a tree of text that remembers where each part was written, so that any error can say where.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -40,7 +39,7 @@ struct Setting {
 
     // Each of these fails if the setting is of another kind.
     [[nodiscard]] const std::string& text() const;
-    [[nodiscard]] const std::vector<Setting>& items() const;
+    [[nodiscard]] const std::vector<Setting>& items(size_t most = SIZE_MAX) const;
     [[nodiscard]] uint64_t integer(uint64_t least, uint64_t most) const;
     [[nodiscard]] bool flag() const;
 
@@ -53,11 +52,15 @@ struct Setting {
     [[nodiscard]] const Setting* find(std::string_view name) const;
     [[nodiscard]] const Setting& require(std::string_view name) const;
 
+    [[nodiscard]] std::string path_to(const std::string& child) const {
+        return path.empty() ? child : path + "." + child;
+    }
+    /// A new, empty entry for this map. Its key is in lower case, unless that is the name of a part or a node.
+    [[nodiscard]] Setting member(const std::string& name, const std::string& its_origin) const;
+
     /// Sets a dotted key from "KEY=VALUE". In a list, a part of the key is an item's place from 0, or its name.
     void assign(const std::string& assignment, const std::string& given_as);
 };
-
-std::string read_text_file(const std::filesystem::path& file);
 
 /// With `numbered`, each origin is `source` and a line.
 Setting parse_yaml(const std::string& text, const std::string& source, bool numbered, const std::string& path = "");

@@ -14,7 +14,7 @@ constexpr unsigned kFirstPriority = 14;  // below OpenSM's highest, and above it
 void read_managers(const Setting& list, Scenario& scenario) {
     const Graph& graph = scenario.graph;
     std::vector<ManagerSpec>& managers = scenario.ib.managers = {};
-    for (const Setting& entry : list.items()) {
+    for (const Setting& entry : list.items(kMostEntries)) {
         const bool detailed = entry.kind == Setting::Kind::map;
         if (detailed) entry.allow_keys({"host", "priority"});
         ManagerSpec spec{read_adapter(detailed ? entry.require("host") : entry, graph),
@@ -80,7 +80,7 @@ std::vector<Partition> read_partitions(const Setting& given, Scenario& scenario)
                                [&](TextFile& file) { return read_partition_file(file, scenario.graph); });
     }
     std::vector<Partition> partitions;
-    for (const Setting& entry : given.items()) {
+    for (const Setting& entry : given.items(kMostPartitionRules)) {
         Partition partition = read_partition(entry, scenario.graph);
         for (const Partition& other : partitions) {
             if (other.name == partition.name || (other.number == partition.number && other.number != 0))

@@ -136,13 +136,19 @@ Document open_spec(const std::string& spec, const fs::path& base, const fs::path
     if (is_folder) throw InputError("'{}' is a folder, not a scenario file", spec);
     if (!bare || fs::path(spec).has_extension()) throw InputError("{}: no such file", (base / spec).string());
 
-    std::vector<std::string> known;
+    throw InputError("'{}' is not a file, a shipped scenario or a generator; {}", spec,
+                     suggest(spec, spec_names(shipped)));
+}
+
+std::vector<std::string> spec_names(const fs::path& shipped) {
+    std::vector<std::string> names;
+    std::error_code ignored;
     for (const auto& entry : fs::directory_iterator(shipped, ignored)) {
-        if (entry.path().extension() == ".yaml") known.push_back(entry.path().stem());
+        if (entry.path().extension() == ".yaml") names.push_back(entry.path().stem());
     }
-    std::sort(known.begin(), known.end());
-    for (const std::string& name : generator_names()) known.push_back(name);
-    throw InputError("'{}' is not a file, a shipped scenario or a generator; {}", spec, suggest(spec, known));
+    std::sort(names.begin(), names.end());
+    for (const std::string& name : generator_names()) names.push_back(name);
+    return names;
 }
 
 Graph read_topology(const Document& document, const fs::path& shipped, Setting& placement,

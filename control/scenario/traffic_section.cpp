@@ -204,6 +204,8 @@ void read_traffic(const Setting& traffic, Scenario& scenario) {
         std::vector<FlowSpec> flows = read_flows(entry, scenario, place++);
         if (const Setting* partition = entry.find("partition"); partition != nullptr && scenario.mode == Mode::ib)
             check_membership(*partition, flows, scenario);
+        if (scenario.flows.size() + flows.size() > FlowSpec::kMost)
+            entry.fail(fmt::format("with these, the scenario has more than {} flows", FlowSpec::kMost));
         const Setting* name = entry.find("name");
         const bool listed = entry.find("flows") != nullptr || entry.find("load") != nullptr;
         const bool many = listed || entry.find("pattern") != nullptr;

@@ -1,9 +1,10 @@
-// The only file that includes yaml-cpp: it turns a document into settings.
+// The only file that includes yaml-cpp. Settings are made straight from the parser's events, so that a document which
+// is too large is refused before it has taken the memory.
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
-#include <cstring>
-#include <fstream>
+#include <algorithm>
+#include <optional>
 #include <sstream>
 #include <unordered_map>
 
@@ -12,114 +13,172 @@
 namespace fabemu {
 namespace {
 
-constexpr size_t kMaxFileSize = 64 << 20;
-constexpr size_t kMaxSettings = 2'000'000;  // aliases can make a few lines stand for billions
-constexpr unsigned kMaxDepth = 16;
-
-/// Notes where each document starts, and nothing else.
-struct DocumentStarts final : YAML::EventHandler {
-    using Mark = const YAML::Mark&;
-    using Text = const std::string&;
-    using Style = YAML::EmitterStyle::value;
-
-    void OnDocumentStart(Mark mark) override { marks.push_back(mark); }
-    void OnDocumentEnd() override {}
-    void OnNull(Mark, YAML::anchor_t) override {}
-    void OnAlias(Mark, YAML::anchor_t) override {}
-    void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
-    void OnSequenceStart(Mark, Text, YAML::anchor_t, Style) override {}
-    void OnSequenceEnd() override {}
-    void OnMapStart(Mark, Text, YAML::anchor_t, Style) override {}
-    void OnMapEnd() override {}
-
-    std::vector<YAML::Mark> marks;
-};
+// Aliases can make a few lines stand for billions of values.
+constexpr size_t kMostSettings = 2'000'000;
+constexpr size_t kMostBytes = 256 << 20;
+constexpr size_t kMostDepth = 16;
+constexpr size_t kLongestKey = 255;
 
 /// What editors and web pages do to a file, and the parser's message does not name.
 std::string_view likely_cause(const std::string& text) {
     if (text.find("\u00A0") != std::string::npos)
         return "; the file has non-breaking spaces, where YAML needs plain ones";
     if (text.find("```") != std::string::npos) return "; remove the lines of ``` around it";
-    if (text.find('\r') != std::string::npos && text.find('\n') == std::string::npos)
-        return "; its lines end in CR alone";
+    if (text.find("\n\t") != std::string::npos) return "; YAML indents with spaces, and the file has tabs";
     return "";
 }
 
-class Converter {
+class SettingBuilder final : public YAML::EventHandler {
 public:
-    Converter(std::string source, bool numbered) : source_(std::move(source)), numbered_(numbered) {}
+    SettingBuilder(std::string source, bool numbered, std::string path)
+        : source_(std::move(source)), numbered_(numbered), root_{Setting::Kind::empty, source_, "", std::move(path)} {}
 
     [[nodiscard]] std::string origin(const YAML::Mark& mark) const {
         return numbered_ && !mark.is_null() ? fmt::format("{}:{}", source_, mark.line + 1) : source_;
     }
 
-    Setting convert(const YAML::Node& node, const YAML::Mark& mark, const std::string& path, unsigned depth) {
-        Setting setting{Setting::Kind::empty, origin(mark), "", path};
-        if (depth > kMaxDepth) throw InputError("{}: nested more than {} deep", setting.origin, kMaxDepth);
-        if (++count_ > kMaxSettings) throw InputError("{}: more than {} values", setting.origin, kMaxSettings);
-        const std::string prefix = path.empty() ? "" : path + ".";
-        if (node.IsScalar()) {
-            setting.kind = Setting::Kind::text;
-            setting.value = node.Scalar();
-        } else if (node.IsSequence()) {
-            setting.kind = Setting::Kind::list;
-            for (const YAML::Node& item : node) {
-                const std::string place = prefix + std::to_string(setting.children.size());
-                setting.children.push_back(convert(item, item.Mark(), place, depth + 1));
-            }
-        } else if (node.IsMap()) {
-            setting.kind = Setting::Kind::map;
-            std::unordered_map<std::string, std::string> first_seen;
-            for (const auto& entry : node) {
-                const std::string& key = entry.first.Scalar();
-                Setting& child =
-                    setting.children.emplace_back(convert(entry.second, entry.first.Mark(), prefix + key, depth + 1));
-                child.key = key;
-                if (const auto seen = first_seen.emplace(key, child.origin); !seen.second) {
-                    child.fail(fmt::format("the key is repeated; it is first given at {}", seen.first->second));
-                }
-            }
-        }
-        return setting;
-    }
+    Setting take() { return std::move(root_); }
 
 private:
+    using Mark = const YAML::Mark&;
+    using Text = const std::string&;
+    using Style = YAML::EmitterStyle::value;
+    using Anchor = YAML::anchor_t;
+
+    /// A list or a map that has not ended.
+    struct Open {
+        Setting setting;
+        Anchor anchor;
+        std::optional<Setting> keyed;                    ///< the entry whose value comes next
+        std::unordered_map<std::string, size_t> places;  ///< by key
+    };
+
+    void OnDocumentStart(Mark mark) override {
+        if (std::exchange(has_started_, true)) {
+            throw InputError("{}: not valid YAML for a scenario: more follows the end of the first document",
+                             origin(mark));
+        }
+    }
+    void OnDocumentEnd() override {}
+    void OnNull(Mark mark, Anchor anchor) override { add(Setting::Kind::empty, "", origin(mark), anchor); }
+    void OnScalar(Mark mark, Text /*tag*/, Anchor anchor, Text value) override {
+        add(Setting::Kind::text, value, origin(mark), anchor);
+    }
+    void OnSequenceStart(Mark mark, Text /*tag*/, Anchor anchor, Style /*style*/) override {
+        begin(Setting::Kind::list, origin(mark), anchor);
+    }
+    void OnMapStart(Mark mark, Text /*tag*/, Anchor anchor, Style /*style*/) override {
+        begin(Setting::Kind::map, origin(mark), anchor);
+    }
+    void OnSequenceEnd() override { end(); }
+    void OnMapEnd() override { end(); }
+
+    void OnAlias(Mark mark, Anchor anchor) override {
+        const auto found = anchored_.find(anchor);
+        if (found == anchored_.end()) throw InputError("{}: this alias is inside what it stands for", origin(mark));
+        repeat(found->second, origin(mark));
+    }
+
+    void repeat(const Setting& original, const std::string& where) {
+        if (original.kind <= Setting::Kind::text) return add(original.kind, original.value, where, YAML::NullAnchor);
+        begin(original.kind, where, YAML::NullAnchor);
+        for (const Setting& child : original.children) {
+            if (original.kind == Setting::Kind::map) take_key(child.key, child.origin);
+            repeat(child, child.origin);
+        }
+        end();
+    }
+
+    [[nodiscard]] bool awaits_key() const {
+        return !open_.empty() && open_.back().setting.kind == Setting::Kind::map && !open_.back().keyed;
+    }
+
+    void take_key(const std::string& given, const std::string& where) {
+        if (given.size() > kLongestKey) throw InputError("{}: a key can have at most {} letters", where, kLongestKey);
+        Open& map = open_.back();
+        const Setting& entry = map.keyed.emplace(map.setting.member(given, where));
+        if (const auto [seen, is_new] = map.places.emplace(entry.key, map.setting.children.size()); !is_new)
+            entry.fail(
+                fmt::format("the key is repeated; it is first given at {}", map.setting.children[seen->second].origin));
+    }
+
+    /// Without a kind or a value.
+    Setting next(const std::string& where) {
+        if (open_.empty()) return {Setting::Kind::empty, where, "", root_.path};
+        Open& parent = open_.back();
+        if (parent.keyed) return *std::exchange(parent.keyed, std::nullopt);
+        return {Setting::Kind::empty, where, "",
+                parent.setting.path_to(std::to_string(parent.setting.children.size()))};
+    }
+
+    void add(Setting::Kind kind, const std::string& value, const std::string& where, Anchor anchor) {
+        if (awaits_key()) {
+            if (anchor != YAML::NullAnchor) anchored_[anchor] = {kind, where, "", "", value};
+            return take_key(value, where);
+        }
+        Setting setting = next(where);
+        setting.kind = kind;
+        setting.value = value;
+        finish(std::move(setting), anchor);
+    }
+
+    void begin(Setting::Kind kind, const std::string& where, Anchor anchor) {
+        if (awaits_key()) throw InputError("{}: a key must be a single word; is a pair of braces doubled?", where);
+        if (open_.size() == kMostDepth) throw InputError("{}: nested more than {} deep", where, kMostDepth);
+        open_.push_back({next(where), anchor});
+        open_.back().setting.kind = kind;
+    }
+
+    void end() {
+        Open ended = std::move(open_.back());
+        open_.pop_back();
+        finish(std::move(ended.setting), ended.anchor);
+    }
+
+    void finish(Setting setting, Anchor anchor) {
+        charge(setting, false);
+        if (anchor != YAML::NullAnchor) {
+            charge(setting, true);
+            anchored_[anchor] = setting;
+        }
+        (open_.empty() ? root_ : open_.back().setting.children.emplace_back()) = std::move(setting);
+    }
+
+    void charge(const Setting& setting, bool with_children) {
+        bytes_ += setting.origin.size() + setting.path.size() + setting.value.size();
+        if (++count_ > kMostSettings) throw InputError("{}: more than {} values", setting.origin, kMostSettings);
+        if (bytes_ > kMostBytes)
+            throw InputError("{}: with its aliases, it is more than {} MiB", setting.origin, kMostBytes >> 20);
+        for (size_t i = 0; with_children && i < setting.children.size(); ++i) charge(setting.children[i], true);
+    }
+
     std::string source_;
     bool numbered_;
+    Setting root_;
+    bool has_started_ = false;
+    std::vector<Open> open_;
+    std::unordered_map<Anchor, Setting> anchored_;
     size_t count_ = 0;
+    size_t bytes_ = 0;
 };
 
 }  // namespace
 
 Setting parse_yaml(const std::string& text, const std::string& source, bool numbered, const std::string& path) {
-    Converter converter(source, numbered);
-    try {
-        // LoadAll never ends on some malformed input, such as a leading comma, so documents are counted by hand.
-        std::istringstream stream(text);
-        YAML::Parser parser(stream);
-        DocumentStarts starts;
-        while (starts.marks.size() < 2 && parser.HandleNextDocument(starts)) {
-        }
-        if (starts.marks.size() > 1) {
-            throw InputError("{}: not valid YAML for a scenario: more follows the end of the first document",
-                             converter.origin(starts.marks[1]));
-        }
-        const YAML::Node document = YAML::Load(text);
-        return converter.convert(document, document.Mark(), path, 0);
-    } catch (const YAML::Exception& error) {
-        throw InputError("{}: not valid YAML: {}{}", converter.origin(error.mark), error.msg, likely_cause(text));
-    }
-}
+    // The parser reads to the end of a pair of brackets before it reports anything within them.
+    const auto starts_value = [](char c) { return c == ',' || c == '[' || c == '{'; };
+    if (static_cast<size_t>(std::count_if(text.begin(), text.end(), starts_value)) > kMostSettings)
+        throw InputError("{}: more than {} values", source, kMostSettings);
 
-std::string read_text_file(const std::filesystem::path& file) {
-    std::ifstream stream(file, std::ios::binary);
-    std::string text;
-    for (std::array<char, 1 << 16> chunk{}; stream.read(chunk.data(), chunk.size()) || stream.gcount() > 0;) {
-        text.append(chunk.data(), stream.gcount());
-        if (text.size() > kMaxFileSize) throw InputError("{}: larger than {} MiB", file.string(), kMaxFileSize >> 20);
+    SettingBuilder builder(source, numbered, path);
+    try {
+        std::istringstream stream(text);
+        for (YAML::Parser parser(stream); parser.HandleNextDocument(builder);) {
+        }
+        return builder.take();
+    } catch (const YAML::Exception& error) {
+        throw InputError("{}: not valid YAML: {}{}", builder.origin(error.mark), error.msg, likely_cause(text));
     }
-    if (!stream.eof()) throw InputError("{}: cannot be read: {}", file.string(), std::strerror(errno));
-    return text;
 }
 
 }  // namespace fabemu

@@ -122,7 +122,7 @@ struct Generator {
 std::vector<Generator> generators() {
     return {
         {"star", {{"hosts", 1, kMaxPorts}}, star},
-        {"ring", {{"switches", 2, 10'000}}, ring},
+        {"ring", {{"switches", 2, Graph::kMaxSwitches}}, ring},
         {"leaf-spine", {{"leaves", 1, kMaxPorts}, {"spines", 1, kMaxPorts}, {"hosts", 1, kMaxPorts}}, leaf_spine},
         {"fat-tree", {{"k", 2, kMaxPorts}}, fat_tree},
         {"dragonfly", {{"p", 1, kMaxPorts}, {"a", 1, kMaxPorts}, {"h", 1, kMaxPorts}}, dragonfly},

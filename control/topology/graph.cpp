@@ -43,6 +43,8 @@ bool is_valid_name(std::string_view name) {
 
 NodeIndex Graph::add_node(std::string name, Guid guid, bool is_switch, PortNumber ports) {
     if (nodes_.size() == kMaxNodes) throw InputError("a fabric can have at most {} switches and adapters", kMaxNodes);
+    if (is_switch && switches_.size() == kMaxSwitches)
+        throw InputError("a fabric can have at most {} switches", kMaxSwitches);
     std::vector<NodeIndex>& kind = is_switch ? switches_ : adapters_;
     GraphNode& node =
         nodes_.emplace_back(GraphNode{std::move(name), guid, is_switch, static_cast<uint32_t>(kind.size())});
@@ -112,6 +114,7 @@ void Graph::cable(Endpoint a, Endpoint b, const LinkSpec& spec) {
 }
 
 void Graph::connect(Endpoint a, Endpoint b, const LinkSpec& spec) {
+    if (links_.size() == kMaxLinks) throw InputError("a fabric can have at most {} links", kMaxLinks);
     nodes_[a.node].peers.at(a.port) = b;
     nodes_[b.node].peers.at(b.port) = a;
     links_.push_back({a, b, spec});

@@ -64,6 +64,8 @@ struct Link {
 class Graph {
 public:
     static constexpr size_t kMaxNodes = 131'000;
+    static constexpr size_t kMaxSwitches = 10'000;  ///< each has a route to every node
+    static constexpr size_t kMaxLinks = 500'000;
 
     // Building by name, as a topology is written. GUIDs and port numbers follow the order of the calls.
     NodeIndex add_switch(const std::string& name);

@@ -23,8 +23,8 @@ bool starts_record(std::string_view text) {
 /// SW 9 1 0x0008f10500200b50 4x QDR
 bool is_port_row(std::string_view text) {
     Cursor cursor(text);
-    const std::string_view kind = cursor.word();
-    return (kind == "SW" || kind == "CA" || kind == "RT") && cursor.number() && cursor.number() && cursor.take("0x");
+    const std::string kind = lower_case(cursor.word());
+    return (kind == "sw" || kind == "ca" || kind == "rt") && cursor.number() && cursor.number() && cursor.take("0x");
 }
 
 bool recognises(const TextFile& file) {
@@ -36,7 +36,8 @@ bool recognises(const TextFile& file) {
 bool is_harmless(std::string_view text) {
     constexpr std::array<std::string_view, 8> kStarts{
         "#", "DR path ", "Non-Chassis Nodes", "Chassis ", "Hostname:", "vendid=", "devid=", "sysimgguid="};
-    return std::any_of(kStarts.begin(), kStarts.end(), [&](std::string_view start) { return text.starts_with(start); });
+    return std::any_of(kStarts.begin(), kStarts.end(),
+                       [&](std::string_view start) { return Cursor(text).take(start); });
 }
 
 /// A description may hold quotes itself.
@@ -47,7 +48,7 @@ std::string_view quoted_in(std::string_view text) {
 
 std::optional<uint64_t> number_after(std::string_view key, std::string_view text) {
     const auto words = words_of(text);
-    const auto found = std::find(words.begin(), words.end(), key);
+    const auto found = std::find_if(words.begin(), words.end(), [&](auto word) { return is_same_word(word, key); });
     return found != words.end() && found + 1 != words.end() ? Cursor(found[1]).number() : std::nullopt;
 }
 
@@ -65,7 +66,7 @@ Lid lid_from(std::optional<uint64_t> number) {
 std::string speed_in_options(std::string_view options) {
     std::map<char, uint64_t> given;
     for (const std::string_view word : words_of(options.find('"') == kNowhere ? options : "")) {
-        if (word.size() > 2 && word[1] == '=') given[word[0]] = Cursor(word.substr(2)).number().value_or(0);
+        if (word.size() > 2 && word[1] == '=') given[lower_case(word)[0]] = Cursor(word.substr(2)).number().value_or(0);
     }
     if (!given.contains('w') && !given.contains('s') && !given.contains('e')) return "";
     const auto* lane = std::find_if(kLaneSpeeds.begin(), kLaneSpeeds.end(), [&](const LaneSpeed& each) {
@@ -105,7 +106,7 @@ private:
             id.size() == 18 && id[1] == '-' && !dump_[index].is_declared) {
             const auto guid = digits.number(16);
             if (digits.rest().empty()) dump_[index].guid = Guid{guid.value_or(0)};
-            dump_[index].is_switch = id[0] == 'S';
+            dump_[index].is_switch = is_same_word(id.substr(0, 1), "S");
         }
         return index;
     }
@@ -192,7 +193,7 @@ private:
 
     /// A row knows an adapter only by its port's GUID.
     RowEnd take_row_end(Cursor& cursor, const TextLine& line) {
-        const bool is_switch = cursor.word() == "SW";
+        const bool is_switch = is_same_word(cursor.word(), "SW");
         const Lid lid = lid_from(cursor.number());
         const PortNumber port = port_number(cursor.number());
         const auto guid = cursor.number(16);

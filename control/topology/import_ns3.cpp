@@ -40,6 +40,8 @@ public:
         const std::vector<TextLine>& lines = file_.lines();
         if (counts_.nodes == 0 || counts_.nodes > Graph::kMaxNodes)
             file_.fail(lines[0], fmt::format("there can be from 1 to {} nodes", Graph::kMaxNodes));
+        if (counts_.links > Graph::kMaxLinks)
+            file_.fail(lines[0], fmt::format("there can be at most {} links", Graph::kMaxLinks));
         const size_t first = counts_.switches + counts_.nvswitches != 0 ? 2 : 1;
         if (lines.size() < first || lines.size() - first < counts_.links)
             file_.fail(lines[0], fmt::format("it counts {} links, and the file ends before them", counts_.links));
@@ -100,7 +102,11 @@ private:
     }
 
     void read_link(const TextLine& line) {
-        const auto words = words_of(line.text);
+        std::vector<std::string> words;
+        for (const std::string_view word : words_of(line.text)) {
+            const bool is_unit = words.size() > 2 && word.find_first_of("0123456789") == std::string_view::npos;
+            (is_unit ? words.back() : words.emplace_back()) += word;
+        }
         if (words.size() != 5) throw InputError("expected two nodes, a rate, a delay and an error rate");
         const uint64_t a = node_number(words[0]);
         const uint64_t b = node_number(words[1]);

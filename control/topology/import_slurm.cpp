@@ -10,15 +10,15 @@ namespace fabemu {
 namespace {
 
 bool names_a_switch(const TextLine& line) {
-    return lower_case(line.text.substr(0, 11)) == "switchname=";
+    return Cursor(line.text).take("SwitchName=");
 }
 
 /// Each of "a,b[1-3,07]c". Numbers keep the width of the first of their range.
 void expand(const std::string& start, std::string_view rest, std::vector<std::string>& names) {
-    constexpr size_t kLongestStart = 255;
+    constexpr size_t kLongest = 255;
     const size_t open = rest.find('[');
-    if (names.size() > Graph::kMaxNodes || start.size() > kLongestStart)
-        throw InputError("this list has too many names, or too long ones");
+    if (names.size() == kMaxPorts) throw InputError("this list has more names than a switch's {} ports", kMaxPorts);
+    if (start.size() + std::min(open, rest.size()) > kLongest) throw InputError("a name in this list is too long");
     if (open == std::string_view::npos) return names.push_back(start + std::string(rest));
     const size_t close = rest.find(']', open);
     if (close == std::string_view::npos) throw InputError("'{}' has no closing bracket", rest);
@@ -68,7 +68,7 @@ SwitchLine read_switch(TextFile& file, const TextLine& line, std::string_view te
         } else if (key == "nodes" || key == "switches") {
             (key == "nodes" ? parsed.nodes : parsed.switches) = names_in(value);
         } else {
-            file.warn(line, key,
+            file.warn(line, key == "linkspeed" ? key : "key",
                       fmt::format("{} is not used{}", word.substr(0, equals),
                                   key == "linkspeed" ? ", since it has no unit; set link.rate" : ""));
         }
@@ -87,6 +87,8 @@ std::vector<SwitchLine> read_switches(TextFile& file) {
             text += line->text.substr(0, line->text.find('#'));
         }
         if (names_a_switch(first)) {
+            if (switches.size() == Graph::kMaxSwitches)
+                file.fail(first, fmt::format("a fabric can have at most {} switches", Graph::kMaxSwitches));
             switches.push_back(file.at(first, [&] { return read_switch(file, first, text); }));
         } else if (!text.empty()) {
             file.warn(first, "stray", fmt::format("skipped '{:.60}'", first.text));

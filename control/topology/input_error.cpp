@@ -2,6 +2,7 @@
 #include "control/topology/input_error.h"
 
 #include <fmt/format.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <numeric>
@@ -29,6 +30,10 @@ std::string lower_case(std::string_view text) {
     std::string lower(text);
     for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
     return lower;
+}
+
+bool is_same_word(std::string_view a, std::string_view b) {
+    return a.size() == b.size() && (a.empty() || strncasecmp(a.data(), b.data(), a.size()) == 0);
 }
 
 std::string suggest(std::string_view word, const std::vector<std::string>& known) {

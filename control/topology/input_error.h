@@ -20,5 +20,7 @@ public:
 std::string suggest(std::string_view word, const std::vector<std::string>& known);
 
 std::string lower_case(std::string_view text);
+/// In any letter case.
+bool is_same_word(std::string_view a, std::string_view b);
 
 }  // namespace fabemu

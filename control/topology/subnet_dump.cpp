@@ -50,6 +50,8 @@ std::optional<AdapterName> adapter_name_in(std::string_view description) {
 
 size_t SubnetDump::find(std::string_view id, const TextLine& line) {
     const auto [place, is_new] = by_id_.emplace(id, devices_.size());
+    if (devices_.size() > Graph::kMaxNodes)
+        throw InputError("a fabric can have at most {} switches and adapters", Graph::kMaxNodes);
     if (is_new) devices_.push_back({std::string(id), line});
     return place->second;
 }
@@ -116,7 +118,8 @@ public:
             LinkSpec spec = defaults;
             if (cable.speed && !defaults.rate_is_given) spec.speed = *cable.speed;
             spec.rate_is_given = spec.rate_is_given || cable.speed;
-            graph_.connect(ends_.at(near), ends_.at(cable.far), spec);
+            const Link link{ends_.at(near), ends_.at(cable.far), spec};
+            file_.at(cable.line, [&] { graph_.connect(link.a, link.b, link.spec); });
         }
         return std::move(graph_);
     }

@@ -1,11 +1,19 @@
-// Splitting and scanning.
+// Reading, splitting and scanning.
 #include "control/topology/text_file.h"
 
+#include <iconv.h>
+
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <cstring>
+#include <fstream>
 
 namespace fabemu {
 namespace {
+
+constexpr size_t kLargestFile = 64 << 20;
+constexpr size_t kMostLines = 4'000'000;
 
 bool is_space(char c) {
     return c == ' ' || c == '\t' || c == '\r';
@@ -17,15 +25,48 @@ std::string_view without_space(std::string_view text) {
     return text;
 }
 
+/// As Windows' PowerShell saves what a program prints.
+std::string from_utf16(const std::string& file, std::string wide) {
+    std::string narrow(2 * wide.size(), 0);
+    char* in = wide.data();
+    char* out = narrow.data();
+    size_t in_left = wide.size();
+    size_t out_left = narrow.size();
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if (reinterpret_cast<intptr_t>(converter) == -1) throw InputError("{}: it is in UTF-16; save it as UTF-8", file);
+    iconv(converter, &in, &in_left, &out, &out_left);
+    iconv_close(converter);
+    if (in_left != 0) throw InputError("{}: it starts as UTF-16, but does not go on so; save it as UTF-8", file);
+    narrow.resize(narrow.size() - out_left);
+    return narrow;
+}
+
 }  // namespace
+
+std::string read_text_file(const std::string& file) {
+    std::ifstream stream(file, std::ios::binary);
+    std::string text;
+    for (std::array<char, 1 << 16> chunk{}; stream.read(chunk.data(), chunk.size()) || stream.gcount() > 0;) {
+        text.append(chunk.data(), stream.gcount());
+        if (text.size() > kLargestFile) throw InputError("{}: larger than {} MiB", file, kLargestFile >> 20);
+    }
+    if (!stream.eof()) throw InputError("{}: cannot be read: {}", file, std::strerror(errno));
+
+    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) text = from_utf16(file, std::move(text));
+    if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+    if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
+    if (const size_t zero = text.find('\0'); zero != std::string::npos) {
+        throw InputError("{}:{}: it holds a zero byte, so it is not text; unpack it, or save it as UTF-8", file,
+                         std::count(text.data(), text.data() + zero, '\n') + 1);
+    }
+    return text;
+}
 
 TextFile::TextFile(std::string name, std::string_view text, std::vector<std::string>& warnings)
     : name_(std::move(name)), warnings_(warnings) {
-    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-    if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-    const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
     for (size_t number = 1; !text.empty(); ++number) {
-        const size_t end = std::min(text.find(line_end), text.size());
+        if (number > kMostLines) fail(fmt::format("it has more than {} lines", kMostLines));
+        const size_t end = std::min(text.find('\n'), text.size());
         if (const std::string_view line = without_space(text.substr(0, end)); !line.empty())
             lines_.push_back({number, line});
         text.remove_prefix(std::min(end + 1, text.size()));
@@ -56,7 +97,7 @@ std::string_view Cursor::rest() {
 }
 
 bool Cursor::take(std::string_view expected) {
-    if (!rest().starts_with(expected)) return false;
+    if (!is_same_word(rest().substr(0, expected.size()), expected)) return false;
     rest_.remove_prefix(expected.size());
     return true;
 }
@@ -70,7 +111,7 @@ std::string_view Cursor::word() {
 
 std::optional<uint64_t> Cursor::number(int base) {
     std::string_view digits = rest();
-    if (base == 16 && digits.starts_with("0x")) digits.remove_prefix(2);
+    if (base == 16 && is_same_word(digits.substr(0, 2), "0x")) digits.remove_prefix(2);
     uint64_t value = 0;
     const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value, base);
     if (error != std::errc()) return std::nullopt;

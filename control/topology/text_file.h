@@ -1,4 +1,4 @@
-// Other tools' files, as numbered lines, and a cursor for taking one apart.
+// Files as people save them, as numbered lines, and a cursor for taking one apart.
 #pragma once
 
 #include <optional>
@@ -8,6 +8,9 @@
 
 namespace fabemu {
 
+/// In UTF-8, without a byte-order mark, and with a line feed in each line's end. Throws InputError.
+std::string read_text_file(const std::string& file);
+
 struct TextLine {
     size_t number = 0;
     std::string_view text;  ///< without the space around it
@@ -15,7 +18,7 @@ struct TextLine {
 
 class TextFile {
 public:
-    /// `text` and `warnings` must outlive it. It may have a byte-order mark, and any kind of line end.
+    /// `text` and `warnings` must outlive it. Throws InputError.
     TextFile(std::string name, std::string_view text, std::vector<std::string>& warnings);
 
     /// Those that are not empty.
@@ -56,6 +59,7 @@ class Cursor {
 public:
     explicit Cursor(std::string_view text) : rest_(text) {}
 
+    /// In any letter case.
     bool take(std::string_view expected);
     std::string_view word();
     std::optional<uint64_t> number(int base = 10);

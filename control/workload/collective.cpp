@@ -53,7 +53,7 @@ void Collective::plan_rounds() {
         } catch (const InputError& error) {
             if (spec_.algorithm == Algorithm::sharp || spec_.across == Algorithm::sharp)
                 throw InputError("collective {}: {}", spec_.name, error.what());
-            for (Rank& rank : ranks_) rank.member(0).reset();
+            for (Rank& rank : ranks_) rank.leave_trees();
             no_trees = fmt::format("; in-switch reduction is out, since {}", error.what());
             terrain.offers_reduction = false;
             method = choose_method(spec_, size, terrain);

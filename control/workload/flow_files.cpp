@@ -47,7 +47,7 @@ FlowSpec read_flow(std::string_view line, const std::map<uint64_t, NodeIndex>& a
 std::vector<FlowSpec> read_flow_file(TextFile& file, const Graph& graph, const FlowSpec& common) {
     const std::vector<TextLine>& lines = file.lines();
     if (lines.empty()) file.fail("it is empty, and should start with the number of flows");
-    const uint64_t count = file.at(lines[0], [&] { return parse_integer(lines[0].text, 0, UINT32_MAX); });
+    const uint64_t count = file.at(lines[0], [&] { return parse_integer(lines[0].text, 0, FlowSpec::kMost); });
     if (lines.size() - 1 < count)
         file.fail(lines[0], fmt::format("it counts {} flows, and the file ends before them", count));
     if (lines.size() - 1 > count) {

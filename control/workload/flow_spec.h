@@ -13,6 +13,8 @@ constexpr std::string_view name_of(WorkStatus status) {
 }
 
 struct FlowSpec {
+    static constexpr size_t kMost = 1'000'000;  ///< in a scenario
+
     std::string name;
     NodeIndex from = 0;
     NodeIndex to = 0;

@@ -20,6 +20,7 @@ public:
     [[nodiscard]] Adapter& adapter() const { return adapter_; }
     Way& way_to(RankIndex other, uint32_t channel) { return ways_[{channel, other}]; }
     std::unique_ptr<ReductionMember>& member(uint32_t channel) { return members_[channel]; }
+    void leave_trees() { members_.clear(); }
 
     /// Empty unless the collective checks its numbers.
     std::vector<float>& numbers() { return numbers_; }

@@ -102,6 +102,7 @@ Standing Engine::standing_of_regions() const {
 // is spent, they all come level with the furthest.
 size_t Engine::run_regions(Time limit, size_t budget) {
     const Time start = now_;
+    const Time wanted = limit;
     Time reached = Time::min();
     for (size_t count = 0;;) {
         Standing all = standing_of_regions();
@@ -110,6 +111,7 @@ size_t Engine::run_regions(Time limit, size_t budget) {
         if (all.events >= budget) limit = std::min(limit, reached);
         const size_t shift = all.first[1] < all.first[0] ? 1 : 0;
         if (all.first[shift] > limit || all.first[shift] == kNever) {
+            if (all.first[shift] > wanted) limit = wanted;  // the budget was just enough
             now_ = std::max(start, limit == kNever ? reached : limit);
             return all.events;
         }

@@ -62,6 +62,11 @@ class Fabemu:
         self.prefix = []
         self.server, self.client = "h0", "h15"
 
+    def install(self, prefix):
+        subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], check=True, capture_output=True,
+                       timeout=PATIENCE)
+        self.program = prefix / "bin" / "fabemu"
+
     def start(self, *words, **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True,
                    **options}

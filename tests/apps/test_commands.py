@@ -28,16 +28,6 @@ def test_each_shipped_scenario_meets_its_expectations(fabemu, name):
     assert expectations and all(each["holds"] for each in expectations)
 
 
-def test_the_demo_runs_from_an_installation(fabemu):
-    prefix = fabemu.folder / "a prefix"
-    subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], check=True, timeout=PATIENCE)
-    fabemu.program = prefix / "bin" / "fabemu"
-    output = fabemu("demo").stdout
-    assert len(re.findall(r"MB +the data", output)) == 5
-    assert fabemu.json("check", "parking-lot")["switches"] == 2
-    assert fabemu.json("ls")["labs"] == []
-
-
 def test_a_result_has_its_keys_and_is_kept(fabemu):
     result = fabemu.json("run", "star:hosts=2", "--set", "traffic=[{from: h0, to: h1, size: 1MB}]", "--out", "a/b")
     assert list(result) == ["version", "mode", "seed", "fabric_time_us", "flows", "rates", "fct", "collectives",

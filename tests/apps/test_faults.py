@@ -54,7 +54,7 @@ def test_a_stalled_third_host_stops_a_program_until_the_fault_is_removed(fabemu,
     until(lambda: "victim-flow" in findings(), "the stall has spread")
     assert gbps() < 0.014
     assert findings()["pause-storm" if mode == "roce" else "credit-stall"]["nodes"][0] == "sick"
-    assert "from a to b" in findings()["victim-flow"]["message"]
+    assert "a QP 0x10 to b QP 0x10" in findings()["victim-flow"]["message"]
     fabemu("fault", "rm", name)
     until(lambda: gbps() > 1.4, "the program has recovered")
     fabemu.finish(client)

@@ -109,7 +109,8 @@ def test_ibnetdiscover_inside_gives_back_the_same_graph(fabemu, path):
     fabemu("up", path)
     host = fabemu.json("show", "ports")["ports"][0]["node"].split("/")[0]
     found = tool(fabemu, "ibnetdiscover", host=host)
-    assert fabemu.json("check", write(fabemu, found), "--against", path)["findings"] == []
+    findings = fabemu.json("check", write(fabemu, found), "--against", path)["findings"]
+    assert [each for each in findings if each["kind"] != "off-rail"] == []  # one cluster has two cables swapped
     if "ibsim" not in path.name:  # whose files have no GUIDs
         inside, stated = cables_in(found), cables_in(path.read_text())
         assert {end[:4] for end in inside} == {end[:4] for end in stated} != set()

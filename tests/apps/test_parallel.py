@@ -62,10 +62,10 @@ def test_threads_without_work_are_told_of(fabemu):
 
 
 @pytest.mark.parametrize("line, message", [
-    ("run incast --threads 0", "--threads 0"),
-    ("run incast --threads two", "--threads two"),
+    ("run incast --threads 0", "--threads: '0'"),
+    ("run incast --threads two", "--threads: 'two'"),
     ("run incast --threads 2 --live", "only a virtual run"),
-    ("compare incast --jobs -1", "--jobs -1"),
+    ("compare incast --jobs -1", "--jobs: '-1'"),
     ("run fat-tree:k=58", "LID"),
 ])
 def test_bad_usage(fabemu, line, message):

@@ -36,7 +36,7 @@ def test_others_time_out_and_are_counted(fabemu, server, lid):
 def test_a_switch_can_enforce_partitions(fabemu):
     fabemu("up", "star:hosts=4", "--set", PARTITIONS, "--set", "ib.switch_enforcement=both")
     assert "Failed status 12" in write_between(fabemu, "h1", "h3").stderr
-    assert counters_at(fabemu, 5, 4, host="h0")["PortXmitConstraintErrors"] == 8
+    assert fabemu.counters()["s0", 4]["PortXmitConstraintErrors"] == 8
     assert fields(tool(fabemu, "smpquery", "portinfo", 4, 1))["PkeyViolations"] == "0"
 
 

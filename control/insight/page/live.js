@@ -69,14 +69,16 @@ class FaultPanel {
  * @param {number} end
  */
 async function showCounters(into, end) {
-    const counters =
-        Object.entries(await (await fetch(`api/port?end=${end}`)).json()).filter(([, value]) => value !== 0);
+    const counters = Object.entries(await (await fetch(`api/port?end=${end}&token=${wish('token')}`)).json()).filter(([,
+        value]) => value !== 0);
     into.replaceChildren(
         table(['counter', ''], counters.map(([name, value]) => ({cells: [name, value.toLocaleString('en')]}))));
 }
 
 async function startLive() {
-    const about = await (await fetch('api/layout')).json();
+    const reply = await fetch(`api/layout?token=${wish('token')}`);
+    if (!reply.ok) return notify(await reply.text());
+    const about = await reply.json();
     byId('title').textContent = document.title = about.title;
     const view = new View({...about, title: ''});
     const faults = new FaultPanel(view);
@@ -89,7 +91,7 @@ async function startLive() {
     const isLarge = about.layout.links.length > 4000;
     /** @type {Frame[]} */
     const frames = [];
-    const source = new EventSource(`api/frames?period=${isLarge ? '2s' : '500ms'}`);
+    const source = new EventSource(`api/frames?period=${isLarge ? '2s' : '500ms'}&token=${wish('token')}`);
     source.onopen = () => about.is_partial || notify('');
     source.onerror = () => notify('The lab does not answer.');
     source.onmessage = event => {

@@ -1,6 +1,5 @@
 // How a run is divided changes nothing: by regions, among threads, or among processes.
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include <fstream>
 
@@ -10,17 +9,20 @@
 #include "control/run/views.h"
 #include "control/run/workers.h"
 #include "tests/support/scenarios.h"
+#include "tests/support/scratch_folder.h"
 
 namespace fabemu::test {
 namespace {
-
-namespace fs = std::filesystem;
 
 struct Division {
     std::string name;
     std::string spec;
     Settings settings;
 };
+
+std::ostream& operator<<(std::ostream& out, const Division& division) {
+    return out << division.spec;
+}
 
 /// A thread that shares nothing with the others but their parcels.
 class Apart final : public Processes {
@@ -46,20 +48,17 @@ private:
 
 class Dividing : public testing::TestWithParam<Division> {
 protected:
-    Dividing() { fs::create_directories(folder_); }
-    ~Dividing() override { fs::remove_all(folder_); }
-
     /// The result, the counters, the frames of the replay, and the captures.
     [[nodiscard]] std::string all_about(size_t divided_from, const Parallelism& parallelism = {}) const {
         const Scenario scenario = scenario_of(GetParam().spec, GetParam().settings);
         HeapBufferPool buffers;
-        fabemu::Run run(scenario, buffers, {true, folder_, {}, divided_from, true, parallelism});
+        fabemu::Run run(scenario, buffers, {true, folder_.path, {}, divided_from, true, parallelism});
         while (!run.ended()) run.advance(kNever, 1000);
         run.gather_all();
-        std::string all = pretty(result_of(run, {})) + pretty(view_counters(run.fabric(), {})) + run.flush_captures();
+        std::string all = pretty(result_of(run, {})) + pretty(view_counters(run.fabric(), {})) + run.finish_captures();
         for (const Frame& frame : run.take_recording()) all += pretty(compact(frame));
         for (const CaptureSpec& capture : parallelism.leads() ? scenario.captures : std::vector<CaptureSpec>()) {
-            std::ifstream file(folder_ / capture.file);
+            std::ifstream file(folder_.path / capture.file);
             all.append(std::istreambuf_iterator<char>(file), {});
         }
         return all;
@@ -74,7 +73,7 @@ protected:
     }
 
 private:
-    fs::path folder_ = fs::temp_directory_path() / ("fabemu-dividing-" + std::to_string(getpid()));
+    ScratchFolder folder_;
 };
 
 TEST_P(Dividing, IntoRegions) {
@@ -130,7 +129,7 @@ std::vector<Division> divisions() {
         {"captures_ib", tree, {flows, captures}},
         {"captures_roce", tree, {flows, captures, "mode=roce"}},
         {"unequal_links", tree, {mixed, "traffic=[{pattern: permutation, size: 500KB}]"}},
-        {"no_manager", tree, {flows, "ib.sm=none"}},
+        {"no_manager", tree, {"ib.sm=none", "faults=[{kind: link-down, link: [spine0, core0], at: 1us}]"}},
         {"failover", "manager-failover", {}},
         {"planes", "planes", {}},
         {"credit_loop", "credit-loop", {}},
@@ -143,6 +142,18 @@ std::vector<Division> divisions() {
 
 INSTANTIATE_TEST_SUITE_P(Runs, Dividing, testing::ValuesIn(divisions()),
                          [](const auto& each) { return each.param.name; });
+
+// With the shortest, the budget runs out at every barrier.
+TEST(Slices, OfAnyLengthGiveTheSameResult) {
+    const Scenario scenario = scenario_of("victim-flow", {"warmup=13us", "duration=150us"});
+    const auto result_with = [&](size_t budget) {
+        HeapBufferPool buffers;
+        fabemu::Run run(scenario, buffers, {.divided_from = 0});
+        while (!run.ended()) run.advance(kNever, budget);
+        return pretty(result_of(run, {}));
+    };
+    for (const size_t budget : {1, 7, 100}) EXPECT_EQ(result_with(budget), result_with(SIZE_MAX)) << budget;
+}
 
 TEST(Workers, PassOnAFailureWithoutLeavingAnyoneWaiting) {
     for (const ShardIndex failing : {0, 2}) {

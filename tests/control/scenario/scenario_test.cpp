@@ -135,7 +135,7 @@ TEST_F(ScenarioFile, WhatIsNoScenarioIsRefusedQuickly) {
              {"seed: 1\n", "'topology' is missing"},
              {"topology: star:hosts=2\n---\nseed: 2\n", "more follows"},
              {"topology: lab.yaml\n", "in a circle"},
-             {"topology: &a [*a]\n", "nested"},
+             {"topology: &a [*a]\n", "inside what it stands for"},
              {"topology: fat-tree:k=58\n", "need a LID each"},
              {"topology: {hosts: [a, b, c], links: [[a, b]]}\n", "c has no link"},
              {"topology: {hosts: [a, ../b], links: []}\n", "cannot be a name"},

@@ -1,8 +1,9 @@
-// The wheel against the heap, and timers.
+// The wheel and the windows against the heap, and timers.
 #include <gtest/gtest.h>
 
 #include "dataplane/engine/node.h"
 #include "dataplane/engine/random.h"
+#include "dataplane/engine/window_scheduler.h"
 
 namespace fabemu {
 namespace {
@@ -34,6 +35,43 @@ TEST(WheelScheduler, GivesTheOrderOfAPlainHeap) {
             ASSERT_EQ(ours.target, expected.target) << "seed " << seed << ", step " << step;
             now = ours.time;
             --size;
+        }
+    }
+}
+
+TEST(WindowScheduler, GivesTheOrderOfAPlainHeap) {
+    for (uint32_t seed = 0; seed < 24; ++seed) {
+        Random random(seed, 0);
+        WindowScheduler window;
+        HeapScheduler heap;
+        std::vector<Event> waiting;
+        uint32_t made = 0;
+        // From a few events to thousands, and from all at once to all apart.
+        const uint64_t crowd = uint64_t{4} << seed % 4 * 3;
+        const Time length(int64_t{1} << seed / 4 * 4);
+        const auto make = [&](Time from) {
+            const Event event(from + Time(random.below(2 * length.count())), static_cast<NodeId>(random.below(3)),
+                              static_cast<EventKind>(random.below(6)), made++);
+            heap.push(event);
+            return event;
+        };
+        for (Time start{}; start < 10 * length; start += length) {
+            const Time end = start + length - Time(1);
+            for (uint64_t count = random.below(crowd); count > 0; --count) waiting.push_back(make(start));
+            const Time first_left = window.open(waiting, end);
+            Time expected_first = kNever;
+            for (const Event& left : waiting) expected_first = std::min(expected_first, left.time);
+            ASSERT_EQ(first_left, expected_first);
+
+            Event expected;
+            for (Event ours; window.pop(ours);) {
+                ASSERT_TRUE(heap.pop_until(end, expected));
+                ASSERT_EQ(ours.target, expected.target) << "seed " << seed;
+                if (random.chance(0.2)) continue;
+                const Event next = make(ours.time);
+                next.time <= end ? window.push(next) : waiting.push_back(next);
+            }
+            ASSERT_FALSE(heap.pop_until(end, expected));
         }
     }
 }

@@ -1,0 +1,135 @@
+"""An installation, the Debian package, the man page, completion, doctor, and the check of includes."""
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from conftest import BUILD, PATIENCE, ROOT
+
+
+def output_of(*command, **options):
+    return subprocess.run(command, check=True, capture_output=True, text=True, timeout=PATIENCE, **options).stdout
+
+
+@pytest.fixture
+def prefix(fabemu):
+    """Moved after it was installed."""
+    fabemu.install(fabemu.folder / "first")
+    moved = (fabemu.folder / "first").rename(fabemu.folder / "a prefix")
+    fabemu.program = moved / "bin" / "fabemu"
+    yield moved
+    fabemu.program = BUILD / "bin" / "fabemu"
+
+
+def assert_works_without_the_checkout(fabemu):
+    if subprocess.run(["unshare", "-Urm", "true"]).returncode == 0:
+        hide = f"mount -t tmpfs none '{BUILD}' && mount -t tmpfs none '{ROOT}' && exec unshare --map-user=1000 \"$@\""
+        fabemu.prefix = ["unshare", "-Urm", "sh", "-c", hide, "hidden"]
+    assert len(re.findall(r"MB +the data", fabemu("demo").stdout)) == 5
+    assert fabemu.json("run", "parking-lot", "--out", "out")["drops"] == {}
+    assert fabemu.json("ls")["labs"] == []
+    fabemu.prefix = []
+
+
+def test_the_demo_runs_from_an_installation(fabemu, prefix):
+    assert_works_without_the_checkout(fabemu)
+
+
+def test_the_demo_runs_from_the_package(fabemu):
+    output_of("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", fabemu.folder)
+    (package,) = fabemu.folder.glob("fabemu_*.deb")
+    needs = re.findall(r"[a-z][a-z\d+.-]+(?= \(|,|$)", output_of("dpkg-deb", "--field", package, "Depends").strip())
+    assert {"ibverbs-providers", "perftest", "librte-eal23", "librte-mempool-ring23", "libslirp0"} <= set(needs)
+    output_of("dpkg-query", "--status", *needs)
+    output_of("dpkg-deb", "--extract", package, fabemu.folder / "root")
+    fabemu.program = fabemu.folder / "root/usr/bin/fabemu"
+    assert_works_without_the_checkout(fabemu)
+
+
+def options_by_command(fabemu):
+    commands = re.findall(r"^  (\w+) ", fabemu("--help").stdout, re.MULTILINE)
+    assert len(commands) > 20
+    return {command: set(re.findall(r"^  (?:-\w,)?(--[\w-]+)", fabemu(command, "--help").stdout, re.MULTILINE)) - {"--help"}
+            for command in commands}
+
+
+def test_the_man_page_and_the_docs_have_every_option(fabemu, prefix):
+    page = output_of("gzip", "-dc", prefix / "share/man/man1/fabemu.1.gz")
+    shown = subprocess.run(["groff", "-man", "-Tascii", "-P-cbou", "-ww"], input=page, capture_output=True, text=True)
+    assert shown.stderr == ""
+    sections = {text.split()[0]: text for text in re.split(r"^   (?=\w)", shown.stdout, flags=re.MULTILINE)}
+    docs = "".join(file.read_text() for file in (ROOT / "docs").glob("*.md"))
+    for command, options in options_by_command(fabemu).items():
+        assert f"`fabemu {command}" in (ROOT / "docs/commands.md").read_text()
+        assert [option for option in options if option not in sections[command] or option not in docs] == []
+
+
+@pytest.mark.parametrize("line, expected", [
+    ("d", ["demo", "doctor", "down"]),
+    ("run --th", ["--threads"]),
+    ("run --mode ", ["ib", "roce"]),
+    ("up --seed 3 parking-l", ["parking-lot"]),
+    ("check mi", ["mine.yaml"]),
+    ("show pa", ["partitions", "path"]),
+    ("fault add fl", ["flap"]),
+    ("down --lab ", ["default"]),
+    ("exec ", ["h0", "h1", "s0"]),
+    ("exec h0 -- ", []),
+])
+def test_bash_completes(fabemu, line, expected):
+    fabemu("up", "star:hosts=2")
+    (fabemu.folder / "mine.yaml").touch()
+    script = '. "$1"; COMP_LINE=$2 COMP_POINT=${#2}; _fabemu; echo "${COMPREPLY[@]}"'
+    offered = output_of("bash", "-c", script, "bash", ROOT / "control/cli/completion/fabemu.bash",
+                        f"{fabemu.program} {line}", env=fabemu.env, cwd=fabemu.folder)
+    assert offered.split() == expected
+
+
+def checks_of(fabemu, status):
+    report = fabemu.json("doctor", status=status)
+    assert report["ready"] == (status == 0)
+    assert all((check["verdict"] == "ok") == (check["remedy"] is None) for check in report["checks"])
+    return {check["name"]: check for check in report["checks"]}
+
+
+def test_doctor_tries_a_lab(fabemu):
+    assert checks_of(fabemu, 0)["trial"]["found"] == "ibv_rc_pingpong has crossed a switch"
+    assert fabemu.json("ls")["labs"] == []
+
+
+@pytest.mark.parametrize("spoil, name, status, remedy", [
+    ("ip link set lo down", "loopback", 1, "ip link set lo up"),
+    ("mount -t tmpfs none /etc/libibverbs.d", "verbs library", 1, "ibverbs-providers"),
+    ("mkdir -m 777 $FABEMU_RUNTIME_DIR", "runtime folder", 1, "FABEMU_RUNTIME_DIR"),
+    ("mount -t tmpfs none /usr/lib/x86_64-linux-gnu/dpdk", "trial", 1, "librte-mempool-ring"),
+    ("ulimit -n 200", "open files", 0, "ulimit"),
+    ("taskset -p 1 $$ >&2", "cores", 0, "two or more"),
+    ("PATH=/nowhere", "demo programs", 0, "perftest"),
+])
+def test_doctor_names_the_remedy(fabemu, spoil, name, status, remedy):
+    fabemu.prefix = ["unshare", "-Urmn", "sh", "-c", f'ip link set lo up && {spoil} && exec "$@"', "spoilt"]
+    checks = checks_of(fabemu, status)
+    fabemu.prefix = []
+    shutil.rmtree(fabemu.folder / "labs")
+    assert remedy in checks[name]["remedy"]
+
+
+def test_doctor_misses_a_part_of_the_installation(fabemu, prefix):
+    (prefix / "lib/fabemu/libfabemu-preload.so").unlink()
+    assert "libfabemu-preload.so is missing" in checks_of(fabemu, 1)["installation"]["found"]
+
+
+@pytest.mark.parametrize("file, line", [
+    ("dataplane/switch/bad.cpp", '#include "control/topology/graph.h"'),
+    ("dataplane/wire/bad.h", '#include "dataplane/engine/port.h"'),
+    ("control/preload/bad.cpp", '#include "dataplane/wire/crc.h"'),
+    ("dataplane/adapter/bad.h", "#include <rte_mbuf.h>"),
+    ("control/unlisted/bad.h", ""),
+])
+def test_an_include_in_the_wrong_direction_is_found(tmp_path, file, line):
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text(line + "\n")
+    found = subprocess.run([ROOT / "scripts/check-includes", tmp_path], capture_output=True, text=True)
+    assert found.returncode == 1 and found.stderr.startswith(file)

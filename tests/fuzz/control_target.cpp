@@ -1,0 +1,57 @@
+// Lines on a lab's control socket. Whatever they are, the lab must go on answering.
+#include "control/abi/device_channel.h"
+#include "control/lab/control_server.h"
+#include "control/lab/device_server.h"
+#include "dataplane/io/paced_loop.h"
+#include "tests/fuzz/small_lab.h"
+#include "tests/support/scratch_folder.h"
+
+namespace fabemu::fuzz {
+namespace {
+
+/// The target moves the fabric itself.
+struct Standstill final : Surroundings {
+    bool poll_doorbells() override { return false; }
+    bool poll_descriptors() override { return false; }
+    void sleep_until(WallClock::time_point /*wall*/) override {}
+    bool holds_fabric() override { return true; }
+    [[nodiscard]] bool has_spare_cpu() const override { return false; }
+    bool finished() override { return true; }
+};
+
+}  // namespace
+
+void control(Input input) {
+    const std::string text = input.text();
+    const test::ScratchFolder folder;
+    const Scenario scenario = test::scenario_of(
+        "leaf-spine:leaves=2,spines=1,hosts=1",
+        {text.starts_with(' ') ? "mode=roce" : "mode=ib", "link.rate=10G", "traffic=[{name: f, from: h0, to: h1}]"});
+    HeapBufferPool buffers;
+    Run run(scenario, buffers, {.ends = false});
+    Standstill still;
+    PacedLoop loop(run, still);
+    asio::io_context io(1);
+    const LabPlace place{"fuzz", folder.path};
+    DeviceServer devices(io, folder.path, run.fabric(), [] {});
+    ControlServer server(io, place, run, loop, devices);
+
+    const auto exchange = [&](const UniqueFd& client, std::string_view line) {
+        send(client.get(), line.data(), line.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+        io.poll();
+        run.advance(run.now() + 100us, 500);
+        server.tend();
+        std::string answer(1 << 16, 0);
+        answer.resize(std::max<ssize_t>(recv(client.get(), answer.data(), answer.size(), MSG_DONTWAIT), 0));
+        return answer;
+    };
+    const abi::SocketPath path(folder.path.c_str(), kControlSocket);
+    const UniqueFd client = path.connect(SOCK_STREAM);
+    std::istringstream lines(text);
+    std::string line;
+    for (unsigned count = 0; count < 20 && std::getline(lines, line); ++count) exchange(client, line + "\n");
+    require(exchange(path.connect(SOCK_STREAM), "{\"request\": \"status\"}\n").starts_with("{\"result\""),
+            "the lab does not answer");
+}
+
+}  // namespace fabemu::fuzz
