@@ -3,6 +3,7 @@ project(fabemu VERSION 0.1.0 LANGUAGES CXX)
 
 option(FABEMU_TESTS "Build the tests and benchmarks" OFF)
 option(FABEMU_WERROR "Treat warnings as errors" OFF)
+option(FABEMU_UNITY "Compile each folder as one file: faster for a whole build, slower after a small change" ON)
 set(FABEMU_SANITIZE "" CACHE STRING "The sanitizers to build with, as for -fsanitize=")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -58,6 +59,20 @@ foreach(part ${page_parts} ${CHART_JS})
   file(CREATE_LINK ${part} ${PROJECT_BINARY_DIR}/${FABEMU_PAGE_DIR}/${name} SYMBOLIC)
 endforeach()
 
+# Compilers and clang-tidy spend most of their time on headers, so a folder's files are compiled as one, and no two of them
+# may share a private name. The analyzer looks into included sources only from a file that is called UnifiedSource.
+function(fabemu_compile_by_folder target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    get_filename_component(folder ${source} DIRECTORY)
+    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP UnifiedSource_${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${FABEMU_UNITY} UNITY_BUILD_MODE GROUP)
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
+
 # One folder, one target: fabemu_<folder>, made of every source file in it.
 function(fabemu_library folder)
   cmake_parse_arguments(ARG "" "" "PUBLIC;PRIVATE" ${ARGN})
@@ -67,6 +82,7 @@ function(fabemu_library folder)
   add_library(fabemu_${name} STATIC ${sources})
   target_include_directories(fabemu_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(fabemu_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+  fabemu_compile_by_folder(fabemu_${name})
 endfunction()
 
 # Each target uses only those above it.
@@ -125,14 +141,6 @@ target_compile_definitions(fabemu_lab PRIVATE FABEMU_PRELOAD_DIR="${FABEMU_PRELO
                                               FABEMU_VM_DIR="${FABEMU_VM_DIR}"
                                               FABEMU_PAGE_DIR="${FABEMU_PAGE_DIR}")
 fabemu_library(control/cli PUBLIC fabemu_lab PRIVATE PkgConfig::NCURSES)
-
-if(FABEMU_SANITIZE)
-  # Compiled many files at a time, these take a third as long. So no two of a folder's files may share a private name.
-  foreach(name engine flow adapter switch topology routing planner sm workload scenario insight run host lab)
-    set_target_properties(fabemu_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
-    target_compile_options(fabemu_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-  endforeach()
-endif()
 
 add_executable(fabemu control/cli/main.cpp)
 target_link_libraries(fabemu PRIVATE fabemu_cli CLI11::CLI11)

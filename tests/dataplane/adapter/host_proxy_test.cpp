@@ -8,7 +8,7 @@
 namespace fabemu::test {
 namespace {
 
-using Side = ConnectionTable::Side;
+using Whose = ConnectionTable::Side;
 
 constexpr Station kOwn{1};
 constexpr Station kPeer{2};
@@ -24,16 +24,16 @@ wire::Headers headers(uint8_t opcode, uint32_t to, uint32_t psn) {
 TEST(ConnectionTable, AResponseShowsThePartnerOnceItsPsnFitsOneQueuePairOnly) {
     ConnectionTable table;
     for (const uint32_t qp : {21, 22})
-        table.observe(Side::kPeer, kPeer, headers(IBV_OPCODE_RC_SEND_ONLY, qp, 0xFF'FFFF), {});
-    table.observe(Side::kOwn, kPeer, headers(IBV_OPCODE_RC_ACKNOWLEDGE, 12, 0xFF'FFFF), {});
-    EXPECT_EQ(table.partner(Side::kOwn, kPeer, Qpn{12}), std::nullopt);
+        table.observe(Whose::kPeer, kPeer, headers(IBV_OPCODE_RC_SEND_ONLY, qp, 0xFF'FFFF), {});
+    table.observe(Whose::kOwn, kPeer, headers(IBV_OPCODE_RC_ACKNOWLEDGE, 12, 0xFF'FFFF), {});
+    EXPECT_EQ(table.partner(Whose::kOwn, kPeer, Qpn{12}), std::nullopt);
 
-    table.observe(Side::kPeer, kPeer, headers(IBV_OPCODE_RC_SEND_ONLY, 22, 0), {});
-    table.observe(Side::kOwn, kPeer, headers(IBV_OPCODE_RC_ACKNOWLEDGE, 12, 0), {});
-    EXPECT_EQ(table.partner(Side::kOwn, kPeer, Qpn{12}), Qpn{22});
-    EXPECT_EQ(table.partner(Side::kPeer, kPeer, Qpn{22}), Qpn{12});
-    EXPECT_EQ(table.partner(Side::kPeer, kPeer, Qpn{21}), std::nullopt);
-    EXPECT_EQ(table.partner(Side::kOwn, Station{3}, Qpn{12}), std::nullopt);
+    table.observe(Whose::kPeer, kPeer, headers(IBV_OPCODE_RC_SEND_ONLY, 22, 0), {});
+    table.observe(Whose::kOwn, kPeer, headers(IBV_OPCODE_RC_ACKNOWLEDGE, 12, 0), {});
+    EXPECT_EQ(table.partner(Whose::kOwn, kPeer, Qpn{12}), Qpn{22});
+    EXPECT_EQ(table.partner(Whose::kPeer, kPeer, Qpn{22}), Qpn{12});
+    EXPECT_EQ(table.partner(Whose::kPeer, kPeer, Qpn{21}), std::nullopt);
+    EXPECT_EQ(table.partner(Whose::kOwn, Station{3}, Qpn{12}), std::nullopt);
 }
 
 /// Two hosts that send what they are told to, each behind its proxy.

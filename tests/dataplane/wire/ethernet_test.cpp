@@ -16,7 +16,7 @@ using testing::Each;
 using testing::ElementsAre;
 using testing::ElementsAreArray;
 
-Octets emitted(const Headers& headers, ByteView payload, const MacPair& macs = {}) {
+Octets framed(const Headers& headers, ByteView payload, const MacPair& macs = {}) {
     Octets bytes(kMaxFrameSize);
     bytes.resize(emit_ethernet(headers, macs, payload, bytes).size());
     return bytes;
@@ -53,7 +53,7 @@ void check_capture(const std::string& path, Tally& tally) {
         std::copy_n(bytes.begin(), 6, macs.destination.begin());
         std::copy_n(bytes.begin() + 6, 6, macs.source.begin());
         bytes[kEthernetSize + network_size(frame.headers.network) + 4] &= 0xC0;  // reserved bits, outside the ICRC
-        EXPECT_THAT(emitted(frame.headers, frame.payload, macs), ElementsAreArray(bytes)) << path << " " << tally.good;
+        EXPECT_THAT(framed(frame.headers, frame.payload, macs), ElementsAreArray(bytes)) << path << " " << tally.good;
         ++tally.good;
         tally.networks.insert(frame.headers.network);
     }
@@ -81,7 +81,7 @@ TEST(RoceIcrc, ARouterMayChangeTtlAndEcnButNotAnAddress) {
     for (const Network network : {Network::roce_v1, Network::ipv4, Network::ipv6}) {
         Headers headers = send_over(network);
         const auto icrc = [&] {
-            const Octets bytes = emitted(headers, Octets(8));
+            const Octets bytes = framed(headers, Octets(8));
             return Octets(bytes.end() - 4, bytes.end());
         };
         const Octets before = icrc();
@@ -98,7 +98,7 @@ TEST(RoceFrame, HasItsTagAndHeadersInPlace) {
     Headers headers = send_over(Network::ipv4);
     headers.ethernet.tagged = true;
     headers.ethernet.tag = 3 << 13 | 100;
-    const Octets bytes = emitted(headers, Octets{7}, {make_mac(false, 1), make_mac(true, 2)});
+    const Octets bytes = framed(headers, Octets{7}, {make_mac(false, 1), make_mac(true, 2)});
     EXPECT_THAT(
         ByteView(bytes).first(46),
         ElementsAreArray<uint8_t>({0x02, 0xFA, 0xB1, 0,    0,    2,    0x02, 0xFA, 0xB0, 0,  0,    1,     //
@@ -110,11 +110,11 @@ TEST(RoceFrame, HasItsTagAndHeadersInPlace) {
 }
 
 TEST(RoceFrame, AShortOneIsPaddedAndACutOneRefused) {
-    const Octets bytes = emitted(send_over(Network::ipv4), {});
+    const Octets bytes = framed(send_over(Network::ipv4), {});
     EXPECT_EQ(bytes.size(), 60U);
     EXPECT_TRUE(std::get<Frame>(parse_ethernet(bytes)).payload.empty());
     for (const Network network : {Network::roce_v1, Network::ipv4, Network::ipv6}) {
-        const Octets whole = emitted(send_over(network), Octets(8));
+        const Octets whole = framed(send_over(network), Octets(8));
         EXPECT_EQ(std::get<Frame>(parse_ethernet(whole)).headers.network, network);
         for (size_t size = 0; size < whole.size(); ++size) {
             EXPECT_TRUE(std::holds_alternative<ParseError>(parse_ethernet(ByteView(whole).first(size)))) << size;
