@@ -2,11 +2,10 @@
 import json
 import re
 import signal
-import subprocess
 
 import pytest
 
-from conftest import BUILD, PATIENCE, ROOT, until
+from conftest import ROOT, until
 
 
 SHIPPED = sorted(path.stem for path in (ROOT / "emu_topologies").glob("*.yaml"))

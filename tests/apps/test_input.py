@@ -63,7 +63,8 @@ def test_a_file_gives_the_same_however_it_is_saved(fabemu, kind):
     def outcome(content):
         (fabemu.folder / "file").write_bytes(content)
         run = fabemu("run", *words, "--json")
-        return run.stdout[:run.stdout.index('"cost"')], run.stderr, fabemu("export", *words, "--format", "ibnetdiscover").stdout
+        dump = fabemu("export", *words, "--format", "ibnetdiscover").stdout
+        return run.stdout[:run.stdout.index('"cost"')], run.stderr, dump
 
     clean = outcome(text.encode())
     assert '"done"' in clean[0] and clean[1] == ""

@@ -50,8 +50,8 @@ def test_the_demo_runs_from_the_package(fabemu):
 def options_by_command(fabemu):
     commands = re.findall(r"^  (\w+) ", fabemu("--help").stdout, re.MULTILINE)
     assert len(commands) > 20
-    return {command: set(re.findall(r"^  (?:-\w,)?(--[\w-]+)", fabemu(command, "--help").stdout, re.MULTILINE)) - {"--help"}
-            for command in commands}
+    option = re.compile(r"^  (?:-\w,)?(--[\w-]+)", re.MULTILINE)
+    return {command: set(option.findall(fabemu(command, "--help").stdout)) - {"--help"} for command in commands}
 
 
 def test_the_man_page_and_the_docs_have_every_option(fabemu, prefix):

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from conftest import drops_of, until
-from subnet import all_active, counters_at, fields, ports_of, tool
+from subnet import all_active, fields, ports_of, tool
 
 PARTITIONS = ("ib.partitions=[{name: red, pkey: 1, first: true, full: [h0], limited: [h1, h2]},"
               " {name: blue, pkey: 2, first: true, full: [h3]}]")

@@ -68,7 +68,8 @@ def measure_speed(htsim: str | None) -> dict[str, float]:
             result = case.run(*words)
             figures[f"{mode}, {case.name}: M hops/s"] = million_hops(result)
         if htsim and case.times_htsim:
-            figures[f"htsim, {case.name}: M hops/s"] = theirs = million_hops_of_htsim(htsim, case, list(result["flows"]))
+            theirs = million_hops_of_htsim(htsim, case, list(result["flows"]))
+            figures[f"htsim, {case.name}: M hops/s"] = theirs
             for mode in MODES:
                 figures[f"{mode}, {case.name} / htsim"] = figures[f"{mode}, {case.name}: M hops/s"] / theirs
     for mode in MODES:

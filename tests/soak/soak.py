@@ -57,8 +57,9 @@ class Pair:
             files = (source, self.target) if self.kind == "read" else (self.target, source)
             commands = [[transfer, self.kind, str(files[0])], [transfer, self.kind, str(files[1]), f"h{server}"]]
         with self.log.open("w") as log:
-            self.children = [subprocess.Popen(lab.command("exec", f"h{host}") + ["--", *command], stdout=log, stderr=log)
-                             for host, command in zip(self.hosts, commands)]
+            self.children = [
+                subprocess.Popen(lab.command("exec", f"h{host}") + ["--", *command], stdout=log, stderr=log)
+                for host, command in zip(self.hosts, commands)]
         self.started = self.last_whole = time.monotonic()
 
     def outcome(self) -> str | None:
