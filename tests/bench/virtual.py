@@ -94,7 +94,7 @@ def measure_growth(mode: str) -> dict[str, float]:
     return figures
 
 
-TARGETS = {}
+TARGETS: dict[str, tuple[float, float]] = {}
 for each in MODES:
     TARGETS |= {f"{each}, {case.name} / htsim": (case.times_htsim, float("inf")) for case in (SMALL, INCAST, MIDDLE)}
     TARGETS |= {f"{each}: 10 x the {what}, CPU": (0.0, 11.0) for what in ("bytes", "duration")}
