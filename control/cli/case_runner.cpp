@@ -72,15 +72,17 @@ std::vector<json::object> run_cases(const std::vector<Case>& cases, size_t at_on
     std::vector<json::object> reports;
     std::list<Child> running;
     bool interrupted = false;
+    std::exception_ptr failure;  // no more are started then, but those that run are waited for
     const auto has_room_for = [&](const Case& each) {
         return running.empty() ||
                (running.size() < at_once && !running.front().is_lab() && !is_live(each.scenario, each.options));
     };
     Interrupt interrupt;  // the children inherit that, and so miss no signal that comes before they listen
     for (;;) {
-        for (; !interrupted && reports.size() < cases.size() && has_room_for(cases[reports.size()]);
+        for (; !interrupted && !failure && reports.size() < cases.size() && has_room_for(cases[reports.size()]);
              reports.emplace_back())
             running.emplace_back(cases[reports.size()], reports.size());
+        if (running.empty() && failure) std::rethrow_exception(failure);
         if (running.empty()) return reports;
 
         std::vector<pollfd> events;
@@ -94,8 +96,12 @@ std::vector<json::object> run_cases(const std::vector<Case>& cases, size_t at_on
         auto event = events.begin();
         running.remove_if([&](const Child& child) {
             if (event++->revents == 0) return false;
-            reports[child.index()] = child.collect();
-            interrupted = interrupted || reports[child.index()].at("interrupted") == true;
+            try {
+                reports[child.index()] = child.collect();
+                interrupted = interrupted || reports[child.index()].at("interrupted") == true;
+            } catch (const std::exception&) {
+                if (!failure) failure = std::current_exception();
+            }
             return true;
         });
     }

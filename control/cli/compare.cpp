@@ -53,6 +53,9 @@ class Compare final : public Command {
             if (!out.empty()) prepare_folder(out);
             cases.push_back({scenario, {.out = out, .app_output = STDERR_FILENO}});
         }
+        if (const auto stale = fmt::format("{}/{}", out_, cases.size() + 1);
+            !out_.empty() && access(stale.c_str(), F_OK) == 0)
+            say("fabemu: warning: {} is left from an earlier comparison\n", stale);
         json::array runs;
         json::array replays;
         bool interrupted = false;

@@ -1,4 +1,4 @@
-// Lets a command finish its work in order after Ctrl-C or SIGTERM.
+// Lets a command finish its work in order after a signal to end.
 #pragma once
 
 #include <poll.h>
@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "control/abi/unique_fd.h"
+#include "control/lab/process.h"
 
 namespace fabemu::cli {
 
@@ -17,8 +18,7 @@ class Interrupt {
 public:
     Interrupt() {
         sigemptyset(&signals_);
-        sigaddset(&signals_, SIGINT);
-        sigaddset(&signals_, SIGTERM);
+        for (const int signal : ending_signals()) sigaddset(&signals_, signal);
         sigprocmask(SIG_BLOCK, &signals_, nullptr);
         fd_.reset(signalfd(-1, &signals_, SFD_CLOEXEC | SFD_NONBLOCK));
     }

@@ -5,6 +5,7 @@
 
 #include "control/cli/interrupt.h"
 #include "control/lab/installation.h"
+#include "control/scenario/setting.h"
 #include "control/topology/input_error.h"
 
 namespace fabemu::cli {
@@ -22,11 +23,16 @@ uint64_t launched_count() {
     return std::max(number_in("PMI_SIZE"), by_slurm);
 }
 
+bool is_wanted() {
+    const char* wanted = std::getenv("FABEMU_MPI");
+    return wanted == nullptr || *wanted == 0 || option("FABEMU_MPI", wanted).flag();
+}
+
 }  // namespace
 
 std::unique_ptr<Processes> join_launched() {
     const uint64_t count = launched_count();
-    if (count < 2) return nullptr;
+    if (count < 2 || !is_wanted()) return nullptr;
     void* module = dlopen(mpi_module().c_str(), RTLD_NOW | RTLD_GLOBAL);
     void* join = module != nullptr ? dlsym(module, "fabemu_join_mpi") : nullptr;
     if (join == nullptr) {

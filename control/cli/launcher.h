@@ -7,7 +7,7 @@
 
 namespace fabemu::cli {
 
-/// Null if there are none. Throws InputError if this installation has no MPI.
+/// Null if there are none, or FABEMU_MPI is off. Throws InputError if this installation has no MPI.
 std::unique_ptr<Processes> join_launched();
 
 }  // namespace fabemu::cli

@@ -24,9 +24,11 @@ class Ls final : public Command {
         for (const std::string& name : lab_.empty() ? running_labs() : std::vector{pick_lab(lab_)}) {
             try {
                 labs.push_back(ask_lab(name, {{"request", "status"}}, kPatienceMs));
+            } catch (const LabClient::Gone&) {
+                continue;  // it has just ended
             } catch (const LabClient::Lost& lost) {
                 say("fabemu: {}\n", lost.what());
-                silent = silent || lab_is_running(name);
+                silent = true;
             }
         }
         if (json_) {

@@ -64,6 +64,10 @@ public:
             print_text(app_.help());
             return false;
         } catch (const CLI::ParseError& error) {
+            for (const CLI::Option* option : app_.get_options()) {
+                if (option->count() > 1 && option->get_multi_option_policy() == CLI::MultiOptionPolicy::Throw)
+                    refuse(option->get_name() + " is given more than once");
+            }
             refuse(error.what());
         }
         for (const std::string& extra : app_.remaining()) refuse_extra(extra);

@@ -43,6 +43,9 @@ An expectation or an application failed, or the machine did.
 .B 2
 Bad input or usage.
 .TP
+.B 126, 127
+The program of exec or with could not be run, or was not found.
+.TP
 .B 130
 A run was interrupted.
 .SH EXAMPLES

@@ -99,6 +99,8 @@ class Plan final : public Command {
     }
 
     int run() override {
+        if (!out_.empty() && !rail_table_.empty() && is_same_place(out_, rail_table_))
+            throw InputError("--out and --rail-table name the same file");
         LinkSpec link;
         link.speed = option("--rate", rate_).parse(parse_link_speed);
         const ClusterShape shape = size_cluster(needs());

@@ -78,6 +78,7 @@ std::string report_text(const std::string& scenario, const json::object& result,
     std::string text = fmt::format("{}: {}, seed {}, {} of fabric time, {:.2f} s of CPU\n", scenario,
                                    mode_text(result.at("mode")), cell(result.at("seed")),
                                    time_cell(result.at("fabric_time_us")), number_of(result.at("cost").at("cpu_s")));
+    if (result.at("interrupted") == true) text += "The run was interrupted.\n";
     const auto section = [&](const std::string& body) { text.append("\n").append(body); };
     if (const json::object& flows = result.at("flows").as_object(); !flows.empty())
         section(flows_text(flows, kFlowsListed));

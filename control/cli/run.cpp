@@ -51,6 +51,10 @@ class RunCommand final : public Command {
         options_.parallelism.threads = count_in("--threads", threads_).value_or(1);
         if (parallelism.processes != nullptr && parallelism.threads > 1)
             throw InputError("--threads: under MPI each rank has one thread; start more ranks instead");
+        for (const char* name : kResultFiles) {
+            if (!junit_.empty() && !options_.out.empty() && is_same_place(junit_, options_.out + "/" + name))
+                throw InputError("--junit {}: --out has a file of its own by this name", junit_);
+        }
         if (!junit_.empty() && parallelism.leads()) prepare_junit(junit_);
         scenario_ = parallelism.leads() ? spec_.load() : spec_.load_quietly({});
         if (!options_.lab.empty() && !is_live(*scenario_, options_)) {
@@ -65,6 +69,15 @@ class RunCommand final : public Command {
         options_.app_output = json_ ? STDERR_FILENO : STDOUT_FILENO;
     }
 
+    void check_same_run(Processes& processes, const Scenario& scenario) const {
+        const auto all = processes.gather(std::pair(scenario.digest, options_.out.empty()));
+        const auto other = std::find_if(all.begin(), all.end(), [&](const auto& each) { return each != all.front(); });
+        if (other == all.end()) return;
+        throw InputError(
+            "rank {} has another scenario or other options than rank 0; for runs of their own, set FABEMU_MPI=off",
+            other - all.begin());
+    }
+
     // Only the first rank speaks, and has a status: a launcher would end it early for another's.
     int run() override {
         const std::unique_ptr<Processes> processes = join_launched();
@@ -72,6 +85,7 @@ class RunCommand final : public Command {
         Outcome outcome;
         try {
             together(processes.get(), [this] { prepare(); });
+            if (processes) check_same_run(*processes, *scenario_);
             outcome = run_scenario(*scenario_, options_);
         } catch (const InputError&) {
             if (options_.parallelism.leads()) throw;

@@ -138,6 +138,7 @@ Outcome run_scenario(const Scenario& scenario, const RunOptions& options) {
     const bool speaks = options.parallelism.leads();
     if (speaks) warn_of_open_end(scenario);
     Outcome outcome = is_live(scenario, options) ? run_live(scenario, options) : run_virtual(scenario, options);
+    outcome.result["interrupted"] = outcome.interrupted;
     outcome.result["cost"] = cost_since(started, options.parallelism.processes);
     if (outcome.interrupted && speaks) say("fabemu: interrupted; this is the result so far\n");
     return outcome;
@@ -145,13 +146,13 @@ Outcome run_scenario(const Scenario& scenario, const RunOptions& options) {
 
 void keep_outcome(const std::string& out, const std::string& scenario, const Outcome& outcome) {
     // What an earlier run has left must not be taken for this one's, if that cannot all be written.
-    for (const char* name : {"result.json", "report.txt", "report.html"}) fs::remove(fs::path(out) / name);
+    for (const char* name : kResultFiles) fs::remove(fs::path(out) / name);
     for (const auto& file : outcome.files) fs::remove(fs::path(out) / file.first);
-    write_file(fs::path(out) / "result.json", pretty(outcome.result));
     for (const auto& [name, content] : outcome.files) write_file(fs::path(out) / name, content);
     const std::string text = report_text(scenario, outcome.result);
     write_file(fs::path(out) / "report.txt", text);
     write_page(fs::path(out) / "report.html", scenario, json::array(1, outcome.replay), text);
+    write_file(fs::path(out) / "result.json", pretty(outcome.result));  // last: with it, the folder is complete
 }
 
 void write_page(const fs::path& file, const std::string& title, json::array replays, const std::string& text) {

@@ -36,6 +36,12 @@ std::vector<Override> SpecArguments::overrides() const {
     std::vector<Override> overrides;
     overrides.reserve(assignments_.size() + 2);
     for (const std::string& assignment : assignments_) overrides.push_back({assignment, "--set " + assignment});
+    for (const auto& [key, value] : {std::pair("mode", mode_), std::pair("seed", seed_)}) {
+        for (const Override& each : overrides) {
+            if (!value.empty() && is_same_word(each.assignment.substr(0, each.assignment.find('=')), key))
+                throw InputError("--{} and {} set the same key; leave out one", key, each.given_as);
+        }
+    }
     if (!mode_.empty()) overrides.push_back({"mode=" + mode_, "--mode " + mode_});
     if (!seed_.empty()) overrides.push_back({"seed=" + seed_, "--seed " + seed_});
     if (!guests_.empty()) overrides.push_back({fmt::format("guests=[{}]", fmt::join(guests_, ",")), "--guest"});

@@ -2,6 +2,7 @@
 #include "control/insight/json.h"
 
 #include <boost/json/serialize.hpp>
+#include <boost/nowide/utf/convert.hpp>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -11,6 +12,11 @@
 
 namespace fabemu {
 namespace {
+
+std::string as_utf8(std::string text) {
+    if (std::all_of(text.begin(), text.end(), isascii)) return text;
+    return boost::nowide::utf::convert_string<char>(text.data(), text.data() + text.size());
+}
 
 void write(std::string& out, const json::value& value, size_t depth);
 
@@ -52,7 +58,11 @@ void write(std::string& out, const json::value& value, size_t depth) {
 std::string pretty(const json::value& value) {
     std::string out;
     write(out, value, 0);
-    return out + '\n';
+    return as_utf8(out + '\n');
+}
+
+std::string one_line(const json::value& value) {
+    return as_utf8(json::serialize(value));
 }
 
 json::object to_json(const FlowId& flow) {

@@ -15,6 +15,9 @@ namespace json = boost::json;
 /// Indented, with numbers in their shortest form, and a final newline.
 std::string pretty(const json::value& value);
 
+/// Without spaces or a newline. In both forms, bytes that are not UTF-8, as a file's name may have, become U+FFFD.
+std::string one_line(const json::value& value);
+
 json::array to_json(const std::vector<Finding>& findings);
 
 /// With all that a diagnosis knows.

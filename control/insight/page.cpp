@@ -1,7 +1,6 @@
 // Puts the parts and the data into the page's frame.
 #include "control/insight/page.h"
 
-#include <boost/json/serialize.hpp>
 #include <fmt/core.h>
 
 #include <fstream>
@@ -23,7 +22,7 @@ std::string read_part(const std::filesystem::path& file) {
 /// In a script element, nothing but a '<' can end the text.
 std::string inert(const json::object& data) {
     std::string text;
-    for (const char letter : json::serialize(data)) {
+    for (const char letter : one_line(data)) {
         if (letter == '<') {
             text += "\\u003c";
         } else {

@@ -49,8 +49,7 @@ std::string kernel_setting(const char* file) {
 
 std::string programs(std::initializer_list<const char*> names) {
     for (const char* name : names) {
-        require(!find_program(name).empty() || fs::exists(fs::path("/usr/sbin") / name),
-                fmt::format("there is no {}", name));
+        require(!find_program(name).empty(), fmt::format("there is no {}", name));
     }
     return fmt::format("{}", fmt::join(names, ", "));
 }
@@ -198,9 +197,10 @@ std::vector<MachineCheck> check_machine() {
     checks.reserve(kItems.size() + 1);
     for (const Item& item : kItems) checks.push_back(outcome_of(item));
     if (std::none_of(checks.begin(), checks.end(), [](const MachineCheck& each) { return each.verdict == problem; })) {
-        checks.push_back(outcome_of({"trial", problem, trial,
-                                     "Check that librte-mempool-ring23 is installed, and that LD_LIBRARY_PATH and "
-                                     "LD_PRELOAD bring in no other libibverbs."}));
+        checks.push_back(outcome_of(
+            {"trial", problem, trial,
+             "Unless that names the cause, check that librte-mempool-ring23 is installed, and that LD_LIBRARY_PATH and "
+             "LD_PRELOAD bring in no other libibverbs."}));
     }
     return checks;
 }

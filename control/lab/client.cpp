@@ -2,7 +2,6 @@
 #include "control/lab/client.h"
 
 #include <boost/json/parse.hpp>
-#include <boost/json/serialize.hpp>
 #include <poll.h>
 
 #include "control/abi/device_channel.h"
@@ -32,14 +31,14 @@ LabClient::LabClient(const std::string& lab, int patience_ms, const std::string&
     for (int waited = 0; waited < patience_ms_; waited += kPauseMs) {
         socket_ = abi::SocketPath(folder.c_str(), kControlSocket).connect(SOCK_STREAM);
         if (socket_) return;
-        if (!switch_name.empty() || !lab_is_running(lab)) break;
+        if (!switch_name.empty() || !lab_is_running(lab)) throw_lost();
         poll(nullptr, 0, kPauseMs);
     }
-    throw_lost();
+    throw Lost(fmt::format("{} is still starting", who_));
 }
 
 void LabClient::throw_lost() const {
-    throw Lost(fmt::format("{} has gone", who_));
+    throw Gone(fmt::format("{} has gone", who_));
 }
 
 pid_t LabClient::lab_pid() const {
@@ -50,7 +49,7 @@ pid_t LabClient::lab_pid() const {
 }
 
 json::value LabClient::request(const json::object& request) {
-    const std::string line = json::serialize(request) + "\n";
+    const std::string line = one_line(request) + "\n";
     for (size_t sent = 0; sent < line.size();) {
         const ssize_t size = TEMP_FAILURE_RETRY(send(socket_.get(), &line[sent], line.size() - sent, MSG_NOSIGNAL));
         if (size < 0) throw_lost();

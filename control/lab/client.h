@@ -19,9 +19,12 @@ void throw_if_error(const json::object& message);
 
 class LabClient {
 public:
-    /// The lab has gone, or does not answer.
+    /// The lab does not answer, or has gone.
     class Lost : public std::runtime_error {
         using std::runtime_error::runtime_error;
+    };
+    class Gone : public Lost {
+        using Lost::Lost;
     };
 
     static constexpr int kPatienceMs = 120'000;

@@ -2,7 +2,6 @@
 #include "control/lab/control_connection.h"
 
 #include <boost/json/parse.hpp>
-#include <boost/json/serialize.hpp>
 #include <poll.h>
 
 #include "control/lab/client.h"
@@ -62,7 +61,7 @@ void ControlConnection::answer(json::value result) {
 }
 
 void ControlConnection::send_line(const json::object& message) {
-    const std::string line = json::serialize(message) + "\n";
+    const std::string line = one_line(message) + "\n";
     queue(line.data(), line.size());
 }
 

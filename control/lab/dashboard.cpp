@@ -2,7 +2,6 @@
 #include "control/lab/dashboard.h"
 
 #include <boost/json/parse.hpp>
-#include <boost/json/serialize.hpp>
 #include <fmt/format.h>
 #include <sys/random.h>
 
@@ -35,7 +34,7 @@ bool is_same_secret(std::string_view given, std::string_view secret) {
 }
 
 HttpReply json_reply(const json::value& value) {
-    return {200, "application/json", json::serialize(value)};
+    return {200, "application/json", one_line(value)};
 }
 
 HttpReply refusal(unsigned status, const std::string& why) {
@@ -114,12 +113,12 @@ HttpReply Dashboard::stream(const HttpRequest& request, bool for_page) {
     if (period < 10ms || period > 30s) throw InputError("the period can be from 10ms to 30s");
     const auto next = [this, for_page, watch = std::make_shared<Watch>(run_.observatory())] {
         loop_.catch_up();
-        if (!for_page) return json::serialize(in_full(watch->take(), run_.observatory())) + "\n";
+        if (!for_page) return one_line(in_full(watch->take(), run_.observatory())) + "\n";
         json::object news{{"slowdown", loop_.clock().slowdown()}};
         news["frame"] = compact(watch->take());
         news["findings"] = in_full(run_.why({}));
         news["faults"] = run_.faults().describe(run_.zero());
-        return "data: " + json::serialize(news) + "\n\n";
+        return "data: " + one_line(news) + "\n\n";
     };
     return {200, for_page ? "text/event-stream" : "application/x-ndjson", "", next,
             std::chrono::ceil<std::chrono::milliseconds>(period)};

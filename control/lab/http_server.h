@@ -43,7 +43,7 @@ public:
     HttpServer& operator=(const HttpServer&) = delete;
 
     /// Ends every connection. Neither the handler nor any `more` outlives this.
-    ~HttpServer();
+    ~HttpServer();  // NOLINT(bugprone-exception-escape)
 
     [[nodiscard]] uint16_t port() const;
 

@@ -10,6 +10,7 @@
 #include "control/lab/control_server.h"
 #include "control/lab/device_server.h"
 #include "control/lab/fabric_clock.h"
+#include "control/lab/folder_watch.h"
 #include "control/lab/guests.h"
 #include "control/lab/veth_wiring.h"
 #include "control/lab/wall_alarm.h"
@@ -25,7 +26,7 @@ namespace {
 void accept_held_signals() {
     sigset_t signals;
     sigemptyset(&signals);
-    for (const int signal : {SIGINT, SIGTERM}) sigaddset(&signals, signal);
+    for (const int signal : ending_signals()) sigaddset(&signals, signal);
     pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
 }
 
@@ -70,6 +71,7 @@ public:
             border_.emplace(io_, run_.fabric(), frame_devices_, place_.folder, place_.loopback_block,
                             [this] { loop_.catch_up(); });
         if (scenario.slowdown) loop_.follow(clock_.emplace(place_.folder, run_.now(), *scenario.slowdown));
+        for (const int signal : ending_signals()) signals_.add(signal);
         await_signal();
         accept_held_signals();
         if (options_.owner) {
@@ -82,7 +84,7 @@ public:
     Lab& operator=(const Lab&) = delete;
 
     // Programs are told to end before their devices fail, and can still close those as they do.
-    ~Lab() override {
+    ~Lab() override {  // NOLINT(bugprone-exception-escape): only for want of memory
         std::vector<ProcessIdentity> programs = apps_.running();
         for (const auto& more : {control_.programs(), devices_.programs(), programs_of_lab(place_.folder)})
             programs.insert(programs.end(), more.begin(), more.end());
@@ -226,7 +228,8 @@ private:
     Run run_;
     PacedLoop loop_;
     asio::io_context io_{1};
-    asio::signal_set signals_{io_, SIGINT, SIGTERM, SIGCHLD};
+    asio::signal_set signals_{io_, SIGCHLD};
+    FolderWatch folder_watch_{io_, place_.folder, [this] { interrupted_ = true; }};
     WallAlarm alarm_{io_};
     Descriptor owner_{io_};
     DeviceServer devices_;

@@ -19,8 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kLockFile = "fabemu.lock";
-
 std::string variable(const char* name) {
     const char* value = std::getenv(name);
     return value != nullptr ? value : "";
@@ -143,7 +141,9 @@ LabClaim::LabClaim(const std::string& name) : name_(name), folder_(lab_folder(na
 }
 
 LabClaim::~LabClaim() {
-    if (keep_) return;
+    struct stat status {};
+    if (keep_ || (fstat(lock_.get(), &status) == 0 && status.st_nlink == 0))
+        return;  // the name may be another's by now
     const UniqueFd guard = lock_root(folder_.parent_path());
     std::error_code ignored;
     fs::remove_all(folder_, ignored);

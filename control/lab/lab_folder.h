@@ -13,6 +13,7 @@ namespace fabemu {
 constexpr const char* kLabVariable = "FABEMU_LAB";
 constexpr const char* kRuntimeVariable = "FABEMU_RUNTIME_DIR";
 constexpr const char* kControlSocket = "control";
+constexpr const char* kLockFile = "fabemu.lock";
 constexpr const char* kLogFile = "log";
 /// In a wired lab, with a folder for the process of each switch.
 constexpr const char* kSwitchesFolder = "switches";

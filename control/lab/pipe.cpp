@@ -1,7 +1,6 @@
 // Whole writes and reads.
 #include "control/lab/pipe.h"
 
-#include <boost/json/serialize.hpp>
 #include <fcntl.h>
 
 #include "control/host/system_error.h"
@@ -16,7 +15,7 @@ Pipe::Pipe() {
 }
 
 void send_and_close(UniqueFd& pipe, const json::object& message) {
-    const std::string text = json::serialize(message);
+    const std::string text = one_line(message);
     for (size_t sent = 0; pipe && sent < text.size();) {
         const ssize_t size = TEMP_FAILURE_RETRY(write(pipe.get(), &text[sent], text.size() - sent));
         if (size < 0) break;

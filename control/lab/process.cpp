@@ -72,6 +72,12 @@ private:
     std::vector<char*> pointers_;
 };
 
+/// The name itself if there is no such program, so that starting it fails with the cause.
+std::string file_to_run(const std::string& name) {
+    const fs::path found = find_program(name);
+    return found.empty() ? name : found.string();
+}
+
 Words merged(const Environment& environment) {
     std::vector<std::string> entries;
     for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -82,6 +88,12 @@ Words merged(const Environment& environment) {
 }
 
 }  // namespace
+
+std::vector<int> ending_signals() {
+    struct sigaction hangup {};
+    sigaction(SIGHUP, nullptr, &hangup);
+    return hangup.sa_handler == SIG_IGN ? std::vector{SIGINT, SIGTERM} : std::vector{SIGINT, SIGTERM, SIGHUP};
+}
 
 std::optional<ProcessIdentity> ProcessIdentity::of(pid_t pid) {
     const auto state = read_state(pid);
@@ -173,7 +185,7 @@ Environment host_environment(const std::string& lab, const std::string& host) {
 fs::path find_program(const std::string& name) {
     if (name.find('/') != std::string::npos) return name;
     const char* path = std::getenv("PATH");
-    std::istringstream folders(path != nullptr ? path : "/bin:/usr/bin");
+    std::istringstream folders(fmt::format("{}:/usr/sbin", path != nullptr ? path : "/bin:/usr/bin"));
     std::error_code ignored;
     for (std::string folder; std::getline(folders, folder, ':');) {
         fs::path file = fs::path(folder) / name;
@@ -206,8 +218,8 @@ pid_t spawn(const std::vector<std::string>& command, const Environment& environm
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
     pid_t child = 0;
-    const int error = posix_spawnp(&child, command.front().c_str(), &actions, &attributes, Words(command).get(),
-                                   merged(environment).get());
+    const int error = posix_spawnp(&child, file_to_run(command.front()).c_str(), &actions, &attributes,
+                                   Words(command).get(), merged(environment).get());
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     if (error != 0) throw LaunchError(command.front(), error);
@@ -215,7 +227,7 @@ pid_t spawn(const std::vector<std::string>& command, const Environment& environm
 }
 
 void replace_with(const std::vector<std::string>& command, const Environment& environment) {
-    execvpe(command.front().c_str(), Words(command).get(), merged(environment).get());
+    execvpe(file_to_run(command.front()).c_str(), Words(command).get(), merged(environment).get());
     throw LaunchError(command.front(), errno);
 }
 

@@ -12,6 +12,9 @@
 
 namespace fabemu {
 
+/// Those after which a command finishes in order: Ctrl-C, SIGTERM, and the end of its terminal unless under nohup.
+std::vector<int> ending_signals();
+
 /// A process, told from a later one with the same id by its start time.
 struct ProcessIdentity {
     pid_t pid = 0;
@@ -42,7 +45,7 @@ using Environment = std::map<std::string, std::string>;
 /// What makes a program one of a host's.
 Environment host_environment(const std::string& lab, const std::string& host);
 
-/// As execvp does. Empty if there is none.
+/// As execvp does, and then in /usr/sbin, where Debian has the InfiniBand tools. Empty if there is none.
 std::filesystem::path find_program(const std::string& name);
 
 /// A program that could not be started, with the status that a shell gives for that.

@@ -28,7 +28,7 @@ public:
     [[nodiscard]] ShardIndex own() const override { return own_; }
     [[nodiscard]] ShardIndex count() const override { return count_; }
 
-    void swap(std::vector<Parcel>& parcels) override {
+    void trade(std::vector<Parcel>& parcels) override {
         std::vector<uint64_t> sizes(count_);
         for (int rank = 0; rank < count_; ++rank) sizes[rank] = parcels[rank].size();
         MPI_Alltoall(MPI_IN_PLACE, 1, MPI_UINT64_T, sizes.data(), 1, MPI_UINT64_T, MPI_COMM_WORLD);

@@ -47,6 +47,8 @@ void Run::open_captures() {
             throw InputError("{} is a pipe, which could hold up the whole fabric; 'fabemu capture' can write to one",
                              capture.file.string());
         }
+        if (holds_other_than_capture(options_.capture_folder / capture.file))
+            throw InputError("{} exists, and is not a capture; name another file", capture.file.string());
         captures_.emplace_back(fabric_.port(capture.near), options_.capture_folder / capture.file,
                                fabric_.is_ethernet(), options_);
     }
@@ -135,7 +137,7 @@ void Run::at_barrier() {
     if (!options_.ends) return;
     const bool has_apps = !scenario_.apps.empty();
     traffic_ended_ = !has_apps && traffic_has_ended();
-    const bool stuck = lookout_.sees_deadlock() || (!has_apps && nothing_can_move());
+    const bool stuck = lookout_.sees_deadlock() || (!has_apps && (nothing_can_move() || grants_never_come()));
     ended_ = traffic_ended_ || (scenario_.duration ? now() >= zero_ + *scenario_.duration : stuck);
 }
 
@@ -158,6 +160,21 @@ bool Run::nothing_can_move() const {
         still = all.next_event() - all.last_work;
     }
     return still > lookout_.patience() && still > 2 * fabric_.longest_pause();
+}
+
+// Queues of cells ask for grants for ever, which looks like work. Other timers are set further ahead, or move
+// something.
+bool Run::grants_never_come() {
+    constexpr Time kNextRequest = 1ms;
+    constexpr Time kPatience = 100ms;
+    if (scenario_.mode != Mode::roce || scenario_.roce.switches.balance.kind != Balance::cells) return false;
+    std::pair progress(uint64_t{0}, traffic_.progress());
+    for (NodeIndex node = 0; node < scenario_.graph.size(); ++node)
+        fabric_.for_each_port(node, [&](const Port& port) { progress.first += port.counters().xmit_data_packets; });
+    const Time last_work = standing().last_work;
+    if (std::exchange(progress_seen_, progress) != progress || last_work > now() + kNextRequest)
+        last_progress_ = std::max(now(), last_work);
+    return faults_.next_change() == kNever && now() - std::max(last_progress_, last_fault_) > kPatience;
 }
 
 bool Run::sized_flows_finished() const {

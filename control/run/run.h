@@ -109,6 +109,7 @@ private:
     [[nodiscard]] Standing standing() const { return fabric_.team().standing(); }
     [[nodiscard]] bool traffic_has_ended() const;
     [[nodiscard]] bool nothing_can_move() const;
+    bool grants_never_come();
 
     const Scenario& scenario_;
     Options options_;
@@ -124,7 +125,9 @@ private:
     Time zero_{};
     Time last_barrier_{};
     Time last_fault_{};
-    Time first_event_ = kNever;  // since the last barrier
+    Time last_progress_{};
+    std::pair<uint64_t, std::optional<double>> progress_seen_;  // packet-hops, and the share of the traffic
+    Time first_event_ = kNever;                                 // since the last barrier
     std::optional<std::vector<uint64_t>> delivered_at_warmup_;
     bool ended_ = false;
     bool traffic_ended_ = false;

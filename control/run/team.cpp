@@ -11,7 +11,7 @@ namespace fabemu {
 
 Team::Team(const Scenario& scenario, BufferPool& buffers, const Parallelism& parallelism)
     : scenario_(scenario), processes_(parallelism.processes) {
-    const ShardIndex count = parallelism.count();
+    ShardIndex count = parallelism.count();
     if (count == 1 && processes_ == nullptr) {
         engines_.emplace_back(buffers);
         return;
@@ -22,6 +22,10 @@ Team::Team(const Scenario& scenario, BufferPool& buffers, const Parallelism& par
         engines_.emplace_back(buffers, Shard{Shard::kElsewhere, count, shard_of_, nullptr, processes_});
         return;
     }
+    // A thread without nodes would only hold the others up. The first leads, even so.
+    std::map<ShardIndex, ShardIndex> thread_of{{0, 0}};
+    for (ShardIndex& shard : shard_of_) shard = thread_of.emplace(shard, thread_of.size()).first->second;
+    count = std::max<ShardIndex>(static_cast<ShardIndex>(thread_of.size()), 2);
     workers_ = std::make_unique<Workers>(count);
     for (ShardIndex own = 0; own < count; ++own) {
         engines_.emplace_back(own == 0 ? buffers : buffers_.emplace_back(),

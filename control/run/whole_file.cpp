@@ -41,4 +41,13 @@ void write_file(const std::filesystem::path& file, std::string_view content) {
     whole.publish();
 }
 
+bool is_same_place(const std::filesystem::path& a, const std::filesystem::path& b) {
+    const auto place = [](const std::filesystem::path& path) {
+        std::error_code unknown;
+        const std::filesystem::path resolved = std::filesystem::weakly_canonical(absolute(path), unknown);
+        return unknown ? path : resolved;
+    };
+    return place(a) == place(b);
+}
+
 }  // namespace fabemu

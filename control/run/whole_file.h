@@ -27,4 +27,7 @@ private:
 /// Throws std::system_error, and has then left an earlier file of that name as it was.
 void write_file(const std::filesystem::path& file, std::string_view content);
 
+/// Whether or not it exists yet.
+bool is_same_place(const std::filesystem::path& a, const std::filesystem::path& b);
+
 }  // namespace fabemu

@@ -60,7 +60,7 @@ void Workers::meet() {
     if (meetings_ == before + 1) throw Disbanded();
 }
 
-void Workers::Desk::swap(std::vector<Parcel>& parcels) {
+void Workers::Desk::trade(std::vector<Parcel>& parcels) {
     turn ^= 1;
     trays[turn].swap(parcels);
     workers.meet();

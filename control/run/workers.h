@@ -1,4 +1,4 @@
-// Threads that do one job together, and swap parcels while they are at it.
+// Threads that do one job together, and trade parcels while they are at it.
 #pragma once
 
 #include <atomic>
@@ -27,10 +27,10 @@ public:
     void run(const std::function<void(ShardIndex)>& job);
 
 private:
-    /// One thread's. Its two trays take turns, so that one meeting for each swap is enough.
+    /// One thread's. Its two trays take turns, so that one meeting for each trade is enough.
     struct alignas(64) Desk final : Exchange {
         Desk(Workers& owner, ShardIndex index) : workers(owner), own(index) {}
-        void swap(std::vector<Parcel>& parcels) override;
+        void trade(std::vector<Parcel>& parcels) override;
 
         Workers& workers;
         ShardIndex own;

@@ -186,6 +186,7 @@ void read_collective(const Setting& entry, Scenario& scenario, uint32_t place) {
     const bool has_nvlink = scenario.graph.hosts().size() != scenario.graph.adapters().size();
     if (!has_nvlink && (spec.algorithm == Algorithm::sharp || spec.across == Algorithm::sharp))
         warn_of_no_effect(entry, {"chunk"}, "on switches, which reduce packets", scenario);
+    warn_if_too_late(entry, spec.transport.start, scenario);
     check_limits(entry, scenario, spec);
     scenario.collectives.push_back(std::move(spec));
 }

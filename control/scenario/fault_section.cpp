@@ -155,10 +155,7 @@ void read_faults(const Setting& faults, Scenario& scenario) {
         const FaultSpec& fault = scenario.faults.emplace_back(read_fault(entry, scenario));
         if (!fault.name.empty() && !names.insert(fault.name).second)
             entry.fail(fmt::format("there is a fault named {} already", fault.name));
-        if (scenario.duration && fault.at >= *scenario.duration) {
-            scenario.warnings.push_back(
-                fmt::format("{}: {} begins only when the run's duration is over", entry.origin, entry.path));
-        }
+        warn_if_too_late(entry, fault.at, scenario);
     }
     for (FaultSpec& fault : scenario.faults) {
         if (fault.name.empty())

@@ -1,6 +1,8 @@
 // The top level of a scenario, and its small sections.
 #include "control/scenario/scenario.h"
 
+#include <boost/container_hash/hash.hpp>
+
 #include <array>
 
 #include "control/scenario/sections.h"
@@ -68,7 +70,7 @@ CaptureSpec read_capture(const Setting& entry, const Scenario& scenario) {
     const Setting& file = entry.require("file");
     if (file.text().empty() || file.value == "-") file.fail("must name a file");
     const auto path = std::filesystem::path(file.value).lexically_normal();
-    if (path == "result.json" || path == "counters.json" || path == "report.txt" || path == "report.html")
+    if (std::find(kResultFiles.begin(), kResultFiles.end(), path) != kResultFiles.end())
         file.fail("a run writes a file of its own by this name");
     for (const CaptureSpec& other : scenario.captures) {
         if (other.file.lexically_normal() == path) file.fail("another capture is written to this file");
@@ -124,6 +126,22 @@ void warn_of_other_mode(const Setting& root, const std::vector<Override>& overri
     if (!file_has_both && !overridden) warn_of_no_effect(root, {other.c_str()}, why, scenario);
 }
 
+size_t digest_of(const Setting& setting) {
+    size_t digest = boost::hash_value(std::tie(setting.key, setting.value));
+    for (const Setting& child : setting.children) boost::hash_combine(digest, digest_of(child));
+    return digest;
+}
+
+size_t digest_of(const Setting& root, const Scenario& scenario) {
+    size_t digest = digest_of(root);
+    const auto add = [&](auto... values) { (boost::hash_combine(digest, values), ...); };
+    for (const Link& link : scenario.graph.links())
+        add(link.a.node, link.a.port, link.b.node, link.b.port, link.spec.speed.name(), link.spec.delay.count());
+    for (const FlowSpec& flow : scenario.flows)
+        add(flow.from, flow.to, flow.size.value_or(Bytes{}).count, flow.start.count());
+    return digest;
+}
+
 }  // namespace
 
 void warn_of_no_effect(const Setting& section, std::initializer_list<const char*> keys, std::string_view why,
@@ -133,6 +151,12 @@ void warn_of_no_effect(const Setting& section, std::initializer_list<const char*
             scenario.warnings.push_back(fmt::format("{}: {} has no effect {}", unused->origin, unused->path, why));
         }
     }
+}
+
+void warn_if_too_late(const Setting& entry, Time start, Scenario& scenario) {
+    if (!scenario.duration || start < *scenario.duration) return;
+    scenario.warnings.push_back(
+        fmt::format("{}: {} begins only when the run's duration is over", entry.origin, entry.path));
 }
 
 Scenario load_scenario(const std::string& spec, const std::vector<Override>& overrides,
@@ -176,6 +200,7 @@ Scenario load_scenario(const std::string& spec, const std::vector<Override>& ove
     for (const Setting& line : section("expect").items(kMostEntries))
         scenario.expectations.push_back(read_expectation(line));
     check_placed_work(scenario);
+    scenario.digest = digest_of(root, scenario);
     return scenario;
 }
 

@@ -60,6 +60,9 @@ struct AppSpec {
     bool background = false;
 };
 
+/// What every run leaves in the folder of its results.
+inline constexpr std::array kResultFiles{"result.json", "counters.json", "report.txt", "report.html"};
+
 struct CaptureSpec {
     Endpoint near;
     std::filesystem::path file;
@@ -99,6 +102,7 @@ struct Scenario {
     std::optional<Time> duration;
     std::vector<Expectation> expectations;
 
+    size_t digest = 0;                  ///< of the settings, and of what the files that they name have added
     std::vector<std::string> warnings;  ///< about settings that are valid, but have no effect
 };
 

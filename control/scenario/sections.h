@@ -48,6 +48,7 @@ void read_faults(const Setting& faults, Scenario& scenario);
 /// For each of `keys` that the section has, unless that is "off". `why` goes on from "has no effect".
 void warn_of_no_effect(const Setting& section, std::initializer_list<const char*> keys, std::string_view why,
                        Scenario& scenario);
+void warn_if_too_late(const Setting& entry, Time start, Scenario& scenario);
 
 /// Gives `reader` the file that a setting names. A relative path counts from where the setting was written.
 auto read_named_file(const Setting& name, Scenario& scenario, auto reader) {

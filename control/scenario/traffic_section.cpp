@@ -206,6 +206,7 @@ void read_traffic(const Setting& traffic, Scenario& scenario) {
             check_membership(*partition, flows, scenario);
         if (scenario.flows.size() + flows.size() > FlowSpec::kMost)
             entry.fail(fmt::format("with these, the scenario has more than {} flows", FlowSpec::kMost));
+        if (!flows.empty()) warn_if_too_late(entry, std::ranges::min(flows, {}, &FlowSpec::start).start, scenario);
         const Setting* name = entry.find("name");
         const bool listed = entry.find("flows") != nullptr || entry.find("load") != nullptr;
         const bool many = listed || entry.find("pattern") != nullptr;

@@ -20,8 +20,9 @@ struct Counts {
 
 /// NODES SWITCHES LINKS, or NODES GPUS_OF_A_SERVER NVSWITCHES SWITCHES LINKS GPU_TYPE.
 std::optional<Counts> counts_in(const TextFile& file) {
-    if (file.lines().empty()) return std::nullopt;
-    Cursor cursor(file.lines().front().text);
+    const std::vector<TextLine> lines = file.uncommented();
+    if (lines.empty()) return std::nullopt;
+    Cursor cursor(lines.front().text);
     std::vector<uint64_t> numbers;
     for (auto number = cursor.number(); number; number = numbers.size() < 5 ? cursor.number() : std::nullopt)
         numbers.push_back(*number);
@@ -37,7 +38,7 @@ public:
         : file_(file), defaults_(defaults), counts_(counts_in(file).value_or(Counts{})) {}
 
     Graph read() {
-        const std::vector<TextLine>& lines = file_.lines();
+        const std::vector<TextLine> lines = file_.uncommented();
         if (counts_.nodes == 0 || counts_.nodes > Graph::kMaxNodes)
             file_.fail(lines[0], fmt::format("there can be from 1 to {} nodes", Graph::kMaxNodes));
         if (counts_.links > Graph::kMaxLinks)

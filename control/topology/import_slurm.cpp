@@ -10,7 +10,8 @@ namespace fabemu {
 namespace {
 
 bool names_a_switch(const TextLine& line) {
-    return Cursor(line.text).take("SwitchName=");
+    Cursor cursor(line.text);
+    return cursor.take("SwitchName") && cursor.take("=");
 }
 
 /// Each of "a,b[1-3,07]c". Numbers keep the width of the first of their range.
@@ -55,12 +56,25 @@ struct SwitchLine {
     std::vector<std::string> switches;
 };
 
+/// The words, without any space around their '='.
+std::vector<std::string> assignments_in(std::string_view text) {
+    std::vector<std::string> joined;
+    for (const std::string_view word : words_of(text)) {
+        const bool is_value =
+            !joined.empty() && joined.back().ends_with('=') && word.find('=') == std::string_view::npos;
+        (is_value || (!joined.empty() && word.starts_with('=')) ? joined.back() : joined.emplace_back()) += word;
+    }
+    return joined;
+}
+
 SwitchLine read_switch(TextFile& file, const TextLine& line, std::string_view text) {
     SwitchLine parsed{line};
-    for (const std::string_view word : words_of(text)) {
+    std::set<std::string> keys;
+    for (const std::string_view word : assignments_in(text)) {
         const size_t equals = word.find('=');
         if (equals == std::string_view::npos) throw InputError("expected KEY=VALUE, but found '{}'", word);
         const std::string key = lower_case(word.substr(0, equals));
+        if (!keys.insert(key).second) throw InputError("{} is given twice", word.substr(0, equals));
         const std::string_view given = word.substr(equals + 1);
         const std::string_view value = Cursor(given).enclosed('"', '"').value_or(given);
         if (key == "switchname") {

@@ -73,6 +73,15 @@ TextFile::TextFile(std::string name, std::string_view text, std::vector<std::str
     }
 }
 
+std::vector<TextLine> TextFile::uncommented() const {
+    std::vector<TextLine> kept;
+    for (const TextLine& line : lines_) {
+        if (!line.text.starts_with('#'))
+            kept.push_back({line.number, without_space(line.text.substr(0, line.text.find('#')))});
+    }
+    return kept;
+}
+
 void TextFile::fail(const TextLine& line, std::string_view problem) const {
     throw InputError("{}:{}: {}", name_, line.number, problem);
 }

@@ -23,6 +23,8 @@ public:
 
     /// Those that are not empty.
     [[nodiscard]] const std::vector<TextLine>& lines() const { return lines_; }
+    /// The same, each up to its first '#'.
+    [[nodiscard]] std::vector<TextLine> uncommented() const;
 
     [[noreturn]] void fail(const TextLine& line, std::string_view problem) const;
     [[noreturn]] void fail(std::string_view problem) const;

@@ -45,7 +45,7 @@ FlowSpec read_flow(std::string_view line, const std::map<uint64_t, NodeIndex>& a
 }  // namespace
 
 std::vector<FlowSpec> read_flow_file(TextFile& file, const Graph& graph, const FlowSpec& common) {
-    const std::vector<TextLine>& lines = file.lines();
+    const std::vector<TextLine> lines = file.uncommented();
     if (lines.empty()) file.fail("it is empty, and should start with the number of flows");
     const uint64_t count = file.at(lines[0], [&] { return parse_integer(lines[0].text, 0, FlowSpec::kMost); });
     if (lines.size() - 1 < count)
@@ -63,7 +63,7 @@ std::vector<FlowSpec> read_flow_file(TextFile& file, const Graph& graph, const F
 }
 
 SizeDistribution::SizeDistribution(TextFile& file) {
-    for (const TextLine& line : file.lines()) {
+    for (const TextLine& line : file.uncommented()) {
         file.at(line, [&] {
             const auto words = words_of(line.text);
             if (words.size() != 2) throw InputError("expected a size in bytes, and the percentage of flows up to it");

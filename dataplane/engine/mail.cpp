@@ -43,7 +43,7 @@ Standing Mail::trade(Standing own, Exchange& exchange, Engine& engine) {
                 mirror_packet(mirror, *PacketPtr(events[at].packet()), engine.buffers());
         }
     }
-    exchange.swap(parcels_);
+    exchange.trade(parcels_);
 
     Standing all;
     for (size_t shard = 0; shard < parcels_.size(); ++shard) {

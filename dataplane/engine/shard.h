@@ -16,7 +16,7 @@ public:
     virtual ~Exchange() = default;
 
     /// Each parcel goes to the shard with its index, and is replaced by the one from there.
-    virtual void swap(std::vector<Parcel>& parcels) = 0;
+    virtual void trade(std::vector<Parcel>& parcels) = 0;
 };
 
 /// Shards that share no memory.
@@ -50,7 +50,7 @@ public:
     std::vector<Value> gather(Value value) {
         std::vector<Parcel> parcels(count());
         for (Parcel& parcel : parcels) Mirror::into(parcel)(value);
-        swap(parcels);
+        trade(parcels);
         std::vector<Value> all(count());
         for (size_t index = 0; index < all.size(); ++index) Mirror::from(parcels[index])(all[index]);
         return all;

@@ -6,10 +6,8 @@
 
 namespace fabemu {
 
-using Kind = wire::LinkHeader::Kind;
-
 void IbLink::send(PacketPtr packet) {
-    send_numbered(Kind::packet, [&](ByteSpan body) { return emit_packet(*packet, {}, body); });
+    send_numbered(wire::LinkHeader::Kind::packet, [&](ByteSpan body) { return emit_packet(*packet, {}, body); });
 }
 
 // Credits are totals, so later ones replace those of the same lane that have not gone yet.
@@ -18,16 +16,16 @@ void IbLink::send(const wire::FlowControl& packet) {
         wire::Writer{body}.array(0, wire::emit(packet));
         return body.first(wire::kFlowControlSize);
     };
-    const ByteSpan last = last_waiting(Kind::credits);
+    const ByteSpan last = last_waiting(wire::LinkHeader::Kind::credits);
     if (const auto earlier = wire::parse_flow_control(last); earlier && earlier->vl == packet.vl && !earlier->initial) {
         write(last);
     } else {
-        send_numbered(Kind::credits, write);
+        send_numbered(wire::LinkHeader::Kind::credits, write);
     }
 }
 
 bool IbLink::on_link_frame(const wire::LinkFrame& parsed, RawFrame frame) {
-    if (parsed.header.kind == Kind::credits) {
+    if (parsed.header.kind == wire::LinkHeader::Kind::credits) {
         const auto credits = wire::parse_flow_control(parsed.body);
         return credits ? port().arrive(*credits) : refuse(Drop::bad_crc);
     }

@@ -31,7 +31,7 @@ def test_a_result_has_its_keys_and_is_kept(fabemu):
     result = fabemu.json("run", "star:hosts=2", "--set", "traffic=[{from: h0, to: h1, size: 1MB}]", "--out", "a/b")
     assert list(result) == ["version", "mode", "seed", "fabric_time_us", "flows", "rates", "fct", "collectives",
                             "uplinks", "apps", "totals", "drops", "faults", "managers", "findings", "why",
-                            "expectations", "cost"]
+                            "expectations", "interrupted", "cost"]
     assert list(result["flows"]["h0-h1"]) == ["bytes", "gbps", "fct_us", "status"]
     assert list(result["totals"]) == ["packet_hops", "pause_frames", "ecn_marked", "cnps", "retransmits"]
     assert list(result["cost"]) == ["cpu_s", "wall_s", "peak_mb"]
@@ -56,12 +56,15 @@ def test_an_app_that_outlasts_the_duration_has_failed(fabemu):
     assert result["fabric_time_us"] == 50_000
 
 
-def test_an_interrupted_run_reports_what_it_has(fabemu):
-    run = fabemu.start("run", "star:hosts=2", "--json", "--set", "traffic=[{from: h0, to: h1}]", "--set",
-                       "captures=[{link: [h1, s0], file: /dev/null}]")
-    until(lambda: "SigBlk:\t0000000000004002" in open(f"/proc/{run.pid}/status").read(), "it runs")
-    run.send_signal(signal.SIGINT)
-    flow = json.loads(fabemu.finish(run, status=130).stdout)["flows"]["h0-h1"]
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_an_interrupted_run_reports_what_it_has(fabemu, how):
+    run = fabemu.start("run", "star:hosts=2", "--json", "--set", "traffic=[{from: h0, to: h1}]", "--out", "o",
+                       preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
+    until(lambda: "SigBlk:\t0000000000004003" in open(f"/proc/{run.pid}/status").read(), "it runs")
+    run.send_signal(how)
+    result = json.loads(fabemu.finish(run, status=130).stdout)
+    assert result["interrupted"] and "interrupted" in (fabemu.folder / "o/report.txt").read_text()
+    flow = result["flows"]["h0-h1"]
     assert flow["status"] == "running" and flow["bytes"] > 0 and flow["fct_us"] is None
 
 

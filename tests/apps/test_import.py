@@ -242,7 +242,7 @@ def test_what_is_skipped_or_contradictory_gets_a_warning(fabemu, text, warning):
     ('Switch 8 "lonely"\n', "it has no adapter"),
     ('Ca 1 "lonely"\n', "lonely has no cable"),
     ("SwitchName=s0 Switches=s9 Nodes=a\n", "file:1: s9 has no SwitchName line"),
-    ("SwitchName=s0 Nodes=a[1-4000000000]\n", "file:1: this list has too many names"),
+    ("SwitchName=s0 Nodes=a[1-4000000000]\n", "file:1: this list has more names than a switch's 254 ports"),
     ("SwitchName=s0 Nodes=a[1-3\n", "no closing bracket"),
     ("3 1 2\n0\n0 1 1Gbps 1us 0\n", "file:1: it counts 2 links, and the file ends before them"),
     ("3 1 1\n0\n0 7 1Gbps 1us 0\n", "file:3: "),

@@ -126,3 +126,44 @@ def test_a_bad_file_is_refused_quickly_with_the_cause(fabemu, name):
 ])
 def test_a_fabric_beyond_the_limits_is_refused_quickly(fabemu, line, message):
     assert message in refusal(fabemu, *line.split())
+
+
+@pytest.mark.parametrize("kind", ["ns-3", "flows", "sizes", "slurm"])
+def test_comments_and_spaces_around_signs_change_nothing(fabemu, kind):
+    text, *words = FILES[kind]
+
+    def flows_with(content):
+        (fabemu.folder / "file").write_text(content)
+        return fabemu.json("run", *words)["flows"]
+
+    edited = "# from the lab\n" + text.replace("\n", " # checked\n").replace("=", " = ").replace("Gbps", "\u00a0Gbps")
+    assert flows_with(edited) == flows_with(text)
+
+
+def test_a_name_that_is_not_utf8_leaves_json_valid(fabemu):
+    name = b"caf\xe9.yaml".decode(errors="surrogateescape")
+    (fabemu.folder / name).write_text("topology: star:hosts=2\n")
+    fabemu.json("up", name)
+    assert fabemu.status()["spec"] == "caf\ufffd.yaml"
+
+
+@pytest.mark.parametrize("words, error", [
+    (("check", "twice.conf"), "twice.conf:1: Nodes is given twice"),
+    (("check", "star:hosts=2", "--mode", "ib", "--mode", "roce"), "--mode is given more than once"),
+    (("check", "star:hosts=2", "--mode", "ib", "--set", "mode=roce"), "set the same key"),
+    (("plan", "--servers", "4", "--out", "same", "--rail-table", "./same"), "name the same file"),
+    (("run", "lone-flow", "--out", "o", "--junit", "o/result.json"), "a file of its own by this name"),
+    (("run", "star:hosts=2", "--set", "captures=[{link: [h0, s0], file: twice.conf}]"), "is not a capture"),
+])
+def test_nothing_is_lost_to_something_else_that_was_given(fabemu, words, error):
+    text = "SwitchName=s0 Nodes=a[1-2] Nodes=b[1-2]\n"
+    (fabemu.folder / "twice.conf").write_text(text)
+    assert error in fabemu(*words, status=2).stderr
+    assert (fabemu.folder / "twice.conf").read_text() == text
+
+
+@pytest.mark.parametrize("entry", ["from: h0, to: h1", "collective: all-reduce, hosts: all"])
+def test_traffic_that_starts_too_late_gets_a_warning(fabemu, entry):
+    run = fabemu("run", "star:hosts=2", "--set", f"traffic=[{{{entry}, size: 4KiB, start: 2s}}]",
+                 "--set", "duration=1ms")
+    assert "begins only when the run's duration is over" in run.stderr

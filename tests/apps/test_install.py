@@ -86,6 +86,12 @@ def test_bash_completes(fabemu, line, expected):
     assert offered.split() == expected
 
 
+def test_the_infiniband_tools_are_found_with_a_users_path(fabemu):
+    fabemu.env["PATH"] = "/usr/bin:/bin"
+    fabemu("up", "star:hosts=2")
+    assert "Active" in fabemu("exec", "h0", "--", "iblinkinfo").stdout
+
+
 def checks_of(fabemu, status):
     report = fabemu.json("doctor", status=status)
     assert report["ready"] == (status == 0)

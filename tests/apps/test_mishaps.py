@@ -2,6 +2,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from conftest import BUILD, PATIENCE, ROOT, Fabemu, until
+from conftest import BUILD, PATIENCE, ROOT, Fabemu, is_alive, until
 
 BRIEF = ("star:hosts=2", "--set", "traffic=[{from: h0, to: h1, size: 1MB}]")
 CAPTURE = ("--set", "captures=[{link: [h0, s0], file: h0.pcap}]")
@@ -164,6 +165,12 @@ def test_a_signal_leaves_no_lab_behind(fabemu, words, how):
     child.send_signal(how)
     fabemu.finish(child, None)
     until(lambda: list((fabemu.folder / "labs").iterdir()) == [], "its folder has gone")
+
+
+def test_a_lab_whose_folder_is_removed_ends(fabemu):
+    pid = fabemu.json("up", "star:hosts=2")["pid"]
+    shutil.rmtree(fabemu.folder / "labs" / "default", ignore_errors=True)
+    until(lambda: not is_alive(pid), "the lab has ended")
 
 
 def test_a_short_soak(fabemu):

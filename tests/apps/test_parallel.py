@@ -50,6 +50,24 @@ def test_under_mpi_a_failure_is_told_once_with_its_status(fabemu):
     assert "only a virtual run can be shared out" in live.stderr
 
 
+def test_ranks_with_different_scenarios_are_refused_unless_they_run_apart(fabemu):
+    def sweep(status):
+        script = '"$0" run lone-flow --seed "1$OMPI_COMM_WORLD_RANK" --out "$OMPI_COMM_WORLD_RANK"'
+        fabemu.prefix = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", "2", "sh", "-c", script]
+        return fabemu(status=status)
+
+    assert "rank 1 has another scenario" in sweep(2).stderr
+    fabemu.env["FABEMU_MPI"] = "off"
+    sweep(0)
+    assert [json.loads((fabemu.folder / rank / "result.json").read_text())["seed"] for rank in "01"] == [10, 11]
+
+
+def test_a_case_that_is_refused_lets_the_others_finish(fabemu):
+    fabemu("compare", "fat-tree:k=4", "--vary", "ib.sharp_trees=64,1", "--out", "o", "--jobs", 2, "--set",
+           "traffic=[{collective: all-reduce, size: 30MB, algorithm: sharp, channels: 4}]", status=2)
+    assert not json.loads((fabemu.folder / "o/1/result.json").read_text())["interrupted"]
+
+
 def test_an_interrupt_of_threads_gives_the_result_so_far(fabemu):
     child = fabemu.start("run", *ENDLESS, "--threads", 2, "--json", "--progress")
     until(lambda: "fabric time" in child.stderr.readline(), "it is running")

@@ -112,6 +112,14 @@ TEST(Cells, RecoverFromLostCellsRequestsAndGrants) {
     }
 }
 
+TEST(Cells, ARunEndsWhenNoGrantCanCome) {
+    Experiment lab("leaf-spine:leaves=2,spines=1,hosts=1",
+                   {"mode=roce", "roce.balance=cells", "traffic=[{from: h0, to: h1, transport: ud, size: 1MB}]",
+                    "faults=[{kind: route, switch: leaf1, to: h1, via: spine0}]"});
+    lab.run.advance(1s, SIZE_MAX);
+    EXPECT_TRUE(lab.run.ended());
+}
+
 TEST(AdaptiveRouting, GetsRoundCollisionsButNeedsOutOfOrderPlacement) {
     const auto gbps = [](const char* ib) {
         Experiment lab("fat-tree:k=6",

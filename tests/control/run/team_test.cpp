@@ -31,12 +31,12 @@ public:
 
     [[nodiscard]] ShardIndex own() const override { return own_; }
     [[nodiscard]] ShardIndex count() const override { return count_; }
-    void swap(std::vector<Parcel>& parcels) override { exchange_.swap(parcels); }
+    void trade(std::vector<Parcel>& parcels) override { exchange_.trade(parcels); }
     void abandon(int /*status*/) override { FAIL() << "abandoned"; }
 
     void broadcast(ShardIndex from, Parcel& parcel) override {
         std::vector<Parcel> parcels(count_, from == own_ ? parcel : Parcel());
-        swap(parcels);
+        trade(parcels);
         parcel = parcels[from];
     }
 
@@ -161,7 +161,7 @@ TEST(Workers, PassOnAFailureWithoutLeavingAnyoneWaiting) {
         const auto job = [&](ShardIndex own) {
             if (own == failing) throw std::length_error("full");
             std::vector<Parcel> parcels(3);
-            workers.exchange(own).swap(parcels);
+            workers.exchange(own).trade(parcels);
         };
         EXPECT_THROW(workers.run(job), std::length_error);
     }
