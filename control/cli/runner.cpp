@@ -148,11 +148,11 @@ void keep_outcome(const std::string& out, const std::string& scenario, const Out
     // What an earlier run has left must not be taken for this one's, if that cannot all be written.
     for (const char* name : kResultFiles) fs::remove(fs::path(out) / name);
     for (const auto& file : outcome.files) fs::remove(fs::path(out) / file.first);
+    write_file(fs::path(out) / "result.json", pretty(outcome.result));  // first, in case the disk fills
     for (const auto& [name, content] : outcome.files) write_file(fs::path(out) / name, content);
     const std::string text = report_text(scenario, outcome.result);
     write_file(fs::path(out) / "report.txt", text);
     write_page(fs::path(out) / "report.html", scenario, json::array(1, outcome.replay), text);
-    write_file(fs::path(out) / "result.json", pretty(outcome.result));  // last: with it, the folder is complete
 }
 
 void write_page(const fs::path& file, const std::string& title, json::array replays, const std::string& text) {

@@ -2,7 +2,7 @@
 #include "control/insight/json.h"
 
 #include <boost/json/serialize.hpp>
-#include <boost/nowide/utf/convert.hpp>
+#include <boost/nowide/utf/utf.hpp>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -15,7 +15,17 @@ namespace {
 
 std::string as_utf8(std::string text) {
     if (std::all_of(text.begin(), text.end(), isascii)) return text;
-    return boost::nowide::utf::convert_string<char>(text.data(), text.data() + text.size());
+    namespace utf = boost::nowide::utf;
+    std::string valid;
+    for (auto start = text.begin(), end = start; start != text.end(); start = end) {
+        if (utf::is_valid_codepoint(utf::utf_traits<char>::decode(end, text.end()))) {
+            valid.append(start, end);
+        } else {
+            valid += "\uFFFD";
+            end = start + 1;  // what follows may be the closing quote
+        }
+    }
+    return valid;
 }
 
 void write(std::string& out, const json::value& value, size_t depth);

@@ -104,7 +104,8 @@ std::string to_ibnetdiscover(const Graph& graph) {
     for (const NodeIndex node : graph.switches()) {
         const Hardware own = hardware_of(graph, node);
         text += fmt::format("\nswitchguid={0:#x}({0:x})\nSwitch\t{1} {2}\t\t# \"{3}\" base port 0 lid {4} lmc 0\n",
-                            raw(own.card), graph[node].port_count(), id_of(graph, node), own.description, raw(own.lid));
+                            raw(own.card), std::max<PortNumber>(graph[node].port_count(), 1), id_of(graph, node),
+                            own.description, raw(own.lid));
         for (PortNumber port = 1; port <= graph[node].port_count(); ++port) {
             if (graph[node].peers[port]) text += cable({node, port}, "");
         }

@@ -14,8 +14,8 @@ BUSY = ("fat-tree:k=8", "--set", "traffic=[{pattern: permutation, size: 500KB}, 
 ENDLESS = ("fat-tree:k=4", "--set", "traffic=[{pattern: permutation}]")
 
 
-def under_mpi(fabemu, ranks, *words):
-    fabemu.prefix = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", str(ranks)]
+def under_mpi(fabemu, ranks, *words, through=()):
+    fabemu.prefix = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", str(ranks), *through]
     try:
         return fabemu.start(*words)
     finally:
@@ -53,8 +53,7 @@ def test_under_mpi_a_failure_is_told_once_with_its_status(fabemu):
 def test_ranks_with_different_scenarios_are_refused_unless_they_run_apart(fabemu):
     def sweep(status):
         script = '"$0" run lone-flow --seed "1$OMPI_COMM_WORLD_RANK" --out "$OMPI_COMM_WORLD_RANK"'
-        fabemu.prefix = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", "2", "sh", "-c", script]
-        return fabemu(status=status)
+        return fabemu.finish(under_mpi(fabemu, 2, through=("sh", "-c", script)), status)
 
     assert "rank 1 has another scenario" in sweep(2).stderr
     fabemu.env["FABEMU_MPI"] = "off"
