@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "control/topology/input_error.h"
 #include "control/topology/tiers.h"
 
 namespace fabemu {
@@ -125,6 +126,7 @@ std::string to_ibnetdiscover(const Graph& graph) {
 
 // A switch lists what is below it. Of two in one tier, the later counts as above.
 std::string to_slurm(const Graph& graph) {
+    if (graph.switches().empty()) throw InputError("Slurm's format lists switches, and this fabric has none");
     const Tiers tiers(graph);
     std::string text;
     for (const NodeIndex node : graph.switches()) {

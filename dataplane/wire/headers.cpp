@@ -10,11 +10,11 @@ namespace fabemu::wire {
 namespace {
 
 constexpr Field kVl{0, 4};
-constexpr Field kSl{8, 4};
+constexpr Field kLrhSl{8, 4};
 constexpr Field kNextHeader{14, 2};
-constexpr Field kDlid{16, 16};
+constexpr Field kLrhDlid{16, 16};
 constexpr Field kPacketWords{37, 11};
-constexpr Field kSlid{48, 16};
+constexpr Field kLrhSlid{48, 16};
 constexpr unsigned kNextIsBth = 2;
 constexpr unsigned kNextIsGrh = 3;
 
@@ -28,11 +28,11 @@ ByteSpan emit(const Headers& headers, ByteView payload, ByteSpan out) {
     std::fill(frame.begin(), frame.end(), 0);
 
     set(frame, kVl, headers.lrh.vl);
-    set(frame, kSl, headers.lrh.sl);
+    set(frame, kLrhSl, headers.lrh.sl);
     set(frame, kNextHeader, headers.grh ? kNextIsGrh : kNextIsBth);
-    set(frame, kDlid, headers.lrh.dlid);
+    set(frame, kLrhDlid, headers.lrh.dlid);
     set(frame, kPacketWords, size / 4);
-    set(frame, kSlid, headers.lrh.slid);
+    set(frame, kLrhSlid, headers.lrh.slid);
     if (headers.grh)
         emit_ipv6(*headers.grh, headers.transport_size(payload_size), kIbaTransport, frame.subspan(kLrhSize));
     emit_transport(headers, payload, frame.subspan(kLrhSize + (headers.grh ? kGrhSize : 0)));
@@ -61,7 +61,7 @@ std::variant<Frame, ParseError> parse(ByteView bytes) {
     }
 
     Headers headers;
-    headers.lrh = {get<Lid>(bytes, kDlid), get<Lid>(bytes, kSlid), get<Vl>(bytes, kVl), get<Sl>(bytes, kSl)};
+    headers.lrh = {get<Lid>(bytes, kLrhDlid), get<Lid>(bytes, kLrhSlid), get<Vl>(bytes, kVl), get<Sl>(bytes, kLrhSl)};
     if (global) headers.grh = parse_ipv6(covered.subspan(kLrhSize));
     return as_frame(headers, parse_transport(headers, covered.subspan(bth_at)));
 }

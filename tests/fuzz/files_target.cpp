@@ -22,9 +22,9 @@ void import_and_export(TextFile& file) {
     std::vector<std::string> warnings;
     const std::string dump = to_ibnetdiscover(graph);
     TextFile again("dump", dump, warnings);
-    require(!to_yaml(graph).empty() && !to_slurm(graph).empty() && !to_dot(graph).empty(), "an export is empty");
     require(test::refusal([&] { ibnetdiscover_importer().read(again, {}); }) == "(accepted)",
             "our own dump is refused");
+    require(!to_yaml(graph).empty() && !to_dot(graph).empty() && !to_slurm(graph).empty(), "an export is empty");
 }
 
 }  // namespace

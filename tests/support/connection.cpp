@@ -30,10 +30,12 @@ std::string name_of(const wire::Headers& headers) {
     constexpr std::array kOperations{"?",         "send",         "write",    "read", "compare-swap",
                                      "fetch-add", "atomic-write", "response", "ack",  "atomic-ack"};
     constexpr std::array kPositions{"-middle", "-first", "-last", ""};
-    constexpr std::array kNaks{"nak-sequence", "nak-invalid", "nak-access", "nak-operation"};
+    constexpr std::array kNaks{"nak-sequence", "nak-invalid", "nak-access", "nak-operation", "nak-other"};
     const wire::OpcodeInfo& info = headers.info();
     if (info.operation == wire::Operation::ack && headers.aeth.kind() != wire::Aeth::kAck) {
-        return headers.aeth.kind() == wire::Aeth::kRnrNak ? "nak-rnr" : kNaks.at(headers.aeth.code());
+        return headers.aeth.kind() == wire::Aeth::kRnrNak
+                   ? "nak-rnr"
+                   : kNaks.at(std::min<size_t>(headers.aeth.code(), kNaks.size() - 1));
     }
     return fmt::format("{}{}{}", kOperations.at(raw(info.operation)), kPositions.at(info.position),
                        info.has(wire::kImmediate)    ? "-imm"
