@@ -208,6 +208,7 @@ private:
         for (const size_t index : cards) {
             Device& device = devices_[index];
             if (device.sockets.empty()) device.sockets[1];
+            device.ports = std::max<PortNumber>(device.ports, 1);
             for (const auto& [port, socket] : device.sockets) {
                 std::string own = adapter_name_in(device.description).value_or(AdapterName{}).device;
                 if (own.starts_with("HCA-") || own.starts_with("emu") || !devices.insert(own).second) own.clear();

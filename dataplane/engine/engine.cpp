@@ -44,7 +44,11 @@ NodeId Engine::add(Node& node) {
     return static_cast<NodeId>(added_++);
 }
 
-[[gnu::noinline]] void Engine::schedule_outside_regions(Event event) {
+[[gnu::noinline]] void Engine::schedule_outside_regions(Time time, uint64_t target, uint64_t load) {
+    Event event;
+    event.time = time;
+    event.target = target;
+    event.load = load;
     const size_t node = raw(event.node());
     if (nodes_[node].node != nullptr) return events_.push(event);
     if (shard_.own != Shard::kElsewhere) mail_.post(shard_.of_node[node], shift_of_[node], event);

@@ -57,7 +57,7 @@ public:
     /// For what repeats for ever in a fabric where nothing moves, as pauses do.
     [[gnu::always_inline]] void schedule_upkeep(const Event& event) {
         Region* const region = nodes_[raw(event.node())].region;
-        if (region == nullptr) return schedule_outside_regions(event);
+        if (region == nullptr) return schedule_outside_regions(event.time, event.target, event.load);
         if (region == running_region_ && event.time <= window_end_) return window_events_.push(event);
         region->shift->push(*region, event);
     }
@@ -93,7 +93,8 @@ private:
         Region* region = nullptr;
     };
 
-    void schedule_outside_regions(Event event);
+    /// Word by word, since a whole event would be passed through memory.
+    void schedule_outside_regions(Time time, uint64_t target, uint64_t load);
     size_t run_undivided(Time limit, size_t budget);
     size_t run_regions(Time limit, size_t budget);
     size_t run_shift(Shift& shift, Time end);
