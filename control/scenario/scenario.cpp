@@ -172,7 +172,8 @@ Scenario load_scenario(const std::string& spec, const std::vector<Override>& ove
 
     const Setting absent;
     const auto section = [&](const char* key) -> const Setting& {
-        return root.find(key) != nullptr ? *root.find(key) : absent;
+        const Setting* found = root.find(key);
+        return found != nullptr ? *found : absent;
     };
     Scenario scenario;
     scenario.name = spec;

@@ -160,7 +160,7 @@ private:
     }
 
     /// The same step for each chunk.
-    [[nodiscard]] Strand relay(Span span, Step model) const {
+    [[nodiscard]] Strand relay(Span span, const Step& model) const {
         const Chunks chunks = chunks_of(span.length, 16, 8 * kKiB, 128 * kKiB);
         std::vector<RankIndex> receivers = model.to;
         const auto describe = [=](uint64_t index, Step& step) {
