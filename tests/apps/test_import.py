@@ -61,7 +61,7 @@ def cables(ports, *keys):
 
 
 @needs_corpus
-@pytest.mark.parametrize("row", ROWS, ids=lambda row: Path(row["file"]).name)
+@pytest.mark.parametrize("row", ROWS, ids=[Path(row["file"]).name for row in ROWS])
 def test_real_files_have_their_counts(fabemu, row):
     expected = {key: int(count) for key, count in re.findall(r"(\w+)=(\d+)", row["expected"].split(";")[0])}
     if "gpus" in expected:
@@ -73,7 +73,7 @@ def test_real_files_have_their_counts(fabemu, row):
 
 
 @needs_corpus
-@pytest.mark.parametrize("path", CONNECTED, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", CONNECTED, ids=[path.name for path in CONNECTED])
 def test_real_fabrics_carry_a_permutation(fabemu, path, mode):
     result = fabemu.json("run", path, "--mode", mode, "--set", "traffic=[{pattern: permutation, size: 20KB}]")
     assert {flow["status"] for flow in result["flows"].values()} == {"done"} and result["drops"] == {}
@@ -104,7 +104,7 @@ def cables_in(dump):
 
 
 @needs_corpus
-@pytest.mark.parametrize("path", [each for each in CONNECTED if each.name.startswith("ib-")], ids=lambda p: p.name)
+@pytest.mark.parametrize("path", [pytest.param(each, id=each.name) for each in CONNECTED if each.name.startswith("ib-")])
 def test_ibnetdiscover_inside_gives_back_the_same_graph(fabemu, path):
     fabemu("up", path)
     host = fabemu.json("show", "ports")["ports"][0]["node"].split("/")[0]
