@@ -170,8 +170,8 @@ void frames(Input input) {
 void packets(Input input) {
     constexpr size_t kOpen = 2048;
     Tamperer tamperer(input);
-    test::Connection c(input.one_of({wire::Service::rc, wire::Service::uc, wire::Service::ud}),
-                       input.one_of<test::Settings>({{}, {"mode=roce"}, {"ib.out_of_order=on"}}));
+    const auto service = input.one_of({wire::Service::rc, wire::Service::uc, wire::Service::ud});
+    test::Connection c(service, input.one_of<test::Settings>({{}, {"mode=roce"}, {"ib.out_of_order=on"}}));
     for (test::Side* side : {&c.a, &c.b}) {
         side->adapter.regions().remove(side->key);
         side->key = side->add_region(0, kOpen, test::kAllAccess);

@@ -12,7 +12,8 @@
 
 namespace fabemu::fuzz {
 
-/// Gives zeros once it has run out.
+/// Gives zeros once it has run out. Read it once among a call's arguments: compilers differ on their order, and a kept
+/// input must mean the same to each.
 class Input {
 public:
     explicit Input(ByteView bytes) : rest_(bytes) {}

@@ -82,7 +82,8 @@ std::vector<uint8_t> make_mad(uint8_t management_class, Input& input) {
     wire::set(mad, smp::kClass, management_class);
     wire::set(mad, smp::kClassVersion, is_second_version ? 2 : 1);
     wire::set(mad, smp::kMethod, input.one_of({0x01, 0x02, 0x03, 0x05, 0x07, 0x12, 0x15, 0x81, 0x92}));
-    wire::set(mad, smp::kAttribute, input.one_of({0, 0, 0, 0xFF00}) | input.number() % 0x60);
+    const int vendor_range = input.one_of({0, 0, 0, 0xFF00});
+    wire::set(mad, smp::kAttribute, vendor_range | input.number() % 0x60);
     wire::set(mad, smp::kModifier, input.number() % 4);
     if (management_class == UMAD_CLASS_SUBN_DIRECTED_ROUTE && mad.size() >= wire::kMadSize) {
         wire::set(mad, smp::kDrSlid, Lid::permissive);

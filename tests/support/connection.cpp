@@ -28,7 +28,9 @@ std::vector<ibv_wc_status> statuses(const std::vector<Completion>& completions) 
 
 std::string name_of(const wire::Headers& headers) {
     constexpr std::array kOperations{"?",         "send",         "write",    "read", "compare-swap",
-                                     "fetch-add", "atomic-write", "response", "ack",  "atomic-ack"};
+                                     "fetch-add", "atomic-write", "response", "ack",  "atomic-ack",
+                                     "cnp"};
+    static_assert(kOperations.size() == raw(wire::Operation::notification) + 1);
     constexpr std::array kPositions{"-middle", "-first", "-last", ""};
     constexpr std::array kNaks{"nak-sequence", "nak-invalid", "nak-access", "nak-operation", "nak-other"};
     const wire::OpcodeInfo& info = headers.info();
