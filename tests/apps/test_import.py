@@ -104,7 +104,7 @@ def cables_in(dump):
 
 
 @needs_corpus
-@pytest.mark.parametrize("path", [pytest.param(each, id=each.name) for each in CONNECTED if each.name.startswith("ib-")])
+@pytest.mark.parametrize("path", [pytest.param(one, id=one.name) for one in CONNECTED if one.name.startswith("ib-")])
 def test_ibnetdiscover_inside_gives_back_the_same_graph(fabemu, path):
     fabemu("up", path)
     host = fabemu.json("show", "ports")["ports"][0]["node"].split("/")[0]
