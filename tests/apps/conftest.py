@@ -12,6 +12,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FABEMU_BUILD", ROOT / "build"))
 PATIENCE = int(os.environ.get("FABEMU_PATIENCE", 120))
+os.environ["PATH"] += ":/usr/sbin"  # where Debian has ethtool, sysctl and the InfiniBand diagnostics
 
 
 def until(condition, what):
@@ -57,7 +58,6 @@ class Fabemu:
         self.folder = folder
         self.env = {name: value for name, value in os.environ.items() if name != "FABEMU_LAB"}
         self.env["FABEMU_RUNTIME_DIR"] = str(folder / "labs")
-        self.env["PATH"] += ":/usr/sbin"  # where Debian has the InfiniBand diagnostics
         self.children = []
         self.prefix = []
         self.server, self.client = "h0", "h15"
