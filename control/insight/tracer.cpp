@@ -1,20 +1,7 @@
 // A packet keeps its descriptor all the way, which is how the taps know it again.
 #include "control/insight/tracer.h"
 
-#include <fmt/core.h>
-
 namespace fabemu {
-namespace {
-
-std::string operation_of(const wire::Headers& headers) {
-    constexpr std::array<const char*, 11> kOperations{"unknown",      "send",       "write",        "read",
-                                                      "compare-swap", "fetch-add",  "atomic-write", "read-response",
-                                                      "ack",          "atomic-ack", "cnp"};
-    constexpr std::array<const char*, 4> kPositions{"-middle", "-first", "-last", ""};
-    return fmt::format("{}{}", kOperations.at(raw(headers.info().operation)), kPositions.at(headers.info().position));
-}
-
-}  // namespace
 
 Tracer::Tracer(const FabricState& fabric, const FlowNamer& name_of, Selection selection)
     : directory_(fabric, name_of), selection_(std::move(selection)) {
@@ -131,7 +118,7 @@ json::array Tracer::packets(Time zero) const {
             json::object{{"to", directory_.name_of_destination(journey.headers)},
                          {"qp", raw(journey.headers.bth.destination)},
                          {"psn", journey.headers.bth.psn},
-                         {"operation", operation_of(journey.headers)},
+                         {"operation", wire::name_of(journey.headers.info())},
                          {"bytes", journey.payload_size},
                          {"hops", std::move(hops)},
                          {"fate", is_lost                                  ? "dropped"

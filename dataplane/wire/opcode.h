@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 
 namespace fabemu::wire {
 
@@ -70,6 +71,16 @@ struct OpcodeInfo {
                (has(kCnpPadding) ? 16 : 0);
     }
 };
+
+/// Such as "write-first".
+inline std::string name_of(const OpcodeInfo& info) {
+    constexpr std::array kOperations{"unknown",      "send",       "write",        "read",
+                                     "compare-swap", "fetch-add",  "atomic-write", "read-response",
+                                     "ack",          "atomic-ack", "cnp"};
+    static_assert(kOperations.size() == static_cast<size_t>(Operation::notification) + 1);
+    constexpr std::array kPositions{"-middle", "-first", "-last", ""};
+    return std::string(kOperations.at(static_cast<size_t>(info.operation))) + kPositions.at(info.position);
+}
 
 inline constexpr std::array<OpcodeInfo, 256> kOpcodes = [] {
     using Op = Operation;

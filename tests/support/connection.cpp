@@ -27,11 +27,6 @@ std::vector<ibv_wc_status> statuses(const std::vector<Completion>& completions) 
 }
 
 std::string name_of(const wire::Headers& headers) {
-    constexpr std::array kOperations{"?",         "send",         "write",    "read", "compare-swap",
-                                     "fetch-add", "atomic-write", "response", "ack",  "atomic-ack",
-                                     "cnp"};
-    static_assert(kOperations.size() == raw(wire::Operation::notification) + 1);
-    constexpr std::array kPositions{"-middle", "-first", "-last", ""};
     constexpr std::array kNaks{"nak-sequence", "nak-invalid", "nak-access", "nak-operation", "nak-other"};
     const wire::OpcodeInfo& info = headers.info();
     if (info.operation == wire::Operation::ack && headers.aeth.kind() != wire::Aeth::kAck) {
@@ -39,7 +34,7 @@ std::string name_of(const wire::Headers& headers) {
                    ? "nak-rnr"
                    : kNaks.at(std::min<size_t>(headers.aeth.code(), kNaks.size() - 1));
     }
-    return fmt::format("{}{}{}", kOperations.at(raw(info.operation)), kPositions.at(info.position),
+    return fmt::format("{}{}", wire::name_of(info),
                        info.has(wire::kImmediate)    ? "-imm"
                        : info.has(wire::kInvalidate) ? "-inv"
                                                      : "");

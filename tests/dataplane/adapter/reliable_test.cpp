@@ -120,8 +120,8 @@ TEST_P(Rc, AReadTakesAPsnForEachResponse) {
     write(1000, 1);
     read(2000, 0);
     settle();
-    EXPECT_THAT(chart, ElementsAre("a read 0 ?", "a write 3 ?", "a read 4 ?", "b response-first 0",
-                                   "b response-middle 1", "b response-last 2", "b response 4"));
+    EXPECT_THAT(chart, ElementsAre("a read 0 ?", "a write 3 ?", "a read 4 ?", "b read-response-first 0",
+                                   "b read-response-middle 1", "b read-response-last 2", "b read-response 4"));
     expect_same(0, 600);
     EXPECT_THAT(a.send_statuses(), ElementsAre(kOk, kOk, kOk));
     EXPECT_EQ(a.sent[0].opcode, IBV_WC_RDMA_READ);
@@ -136,8 +136,8 @@ TEST_P(Rc, ReadsWaitForTheirLimitAndFencesForReads) {
     fenced.fenced = true;
     a.post(fenced);
     settle();
-    EXPECT_THAT(chart, ElementsAre("a read 0 ?", "a read 1 ?", "b response 0", "b response 1", "a read 2 ?",
-                                   "b response 2", "a write 3 ?", "b ack 3"));
+    EXPECT_THAT(chart, ElementsAre("a read 0 ?", "a read 1 ?", "b read-response 0", "b read-response 1", "a read 2 ?",
+                                   "b read-response 2", "a write 3 ?", "b ack 3"));
 }
 
 TEST_P(Rc, AtomicsReturnTheOriginalValue) {
@@ -202,9 +202,9 @@ TEST_P(Rc, AReadIsRepeatedFromItsFirstLostResponse) {
     from_b.lose_packet = numbers({1});
     read(0, 4 * kMtu);
     settle();
-    EXPECT_THAT(chart, ElementsAre("a read 0 ?", "b response-first 0", "b response-middle 1", "b response-middle 2",
-                                   "b response-last 3", "a read 1 ?", "b response-first 1", "b response-middle 2",
-                                   "b response-last 3"));
+    EXPECT_THAT(chart, ElementsAre("a read 0 ?", "b read-response-first 0", "b read-response-middle 1",
+                                   "b read-response-middle 2", "b read-response-last 3", "a read 1 ?",
+                                   "b read-response-first 1", "b read-response-middle 2", "b read-response-last 3"));
     expect_same(0, 1024);
     EXPECT_EQ(a.adapter.counters().local_ack_timeout_err, 0U);
 }

@@ -73,8 +73,8 @@ TEST(AtomicWrite, IsAnsweredLikeAReadOfNothingAndCarriedOutOnce) {
     request.remote_address = 20;
     c.a.post(request);
     c.settle();
-    EXPECT_THAT(c.chart, ElementsAre("a atomic-write 0 ?", "b response 0", "a atomic-write 0 ?", "b response 0",
-                                     "a atomic-write 1 ?", "b nak-invalid 1"));
+    EXPECT_THAT(c.chart, ElementsAre("a atomic-write 0 ?", "b read-response 0", "a atomic-write 0 ?",
+                                     "b read-response 0", "a atomic-write 1 ?", "b nak-invalid 1"));
     EXPECT_THAT(c.a.send_statuses(), ElementsAre(IBV_WC_SUCCESS, IBV_WC_REM_INV_REQ_ERR));
 }
 
